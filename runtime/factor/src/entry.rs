@@ -1,0 +1,235 @@
+//! The entry points, instantiated for each element type.
+
+use num_complex::{Complex32, Complex64};
+
+use crate::{Scratch, TriangularSystem, cholesky, general, lu, qr, spectral, triangular};
+
+/// An element type whose matrices can be factored.
+///
+/// Matrices are dense and row-major, and a shape is `(rows, columns)`. A method panics if a slice
+/// does not suit the shape or the scratch is smaller than its `*_scratch` method says, but never
+/// because of the numbers.
+pub trait Factor: Copy {
+    /// The type of a magnitude.
+    type Real: Copy;
+    /// The complex type of the same precision.
+    type Complex: Copy;
+
+    /// Solves a triangular system. `x`, of this shape, starts as the right-hand side.
+    fn trsm(system: TriangularSystem, shape: (usize, usize), a: &[Self], x: &mut [Self]);
+
+    /// The bytes of scratch for [`Factor::potrf`].
+    fn potrf_scratch(n: usize) -> usize;
+
+    /// Writes the Cholesky factor to one triangle of `factor`. Returns zero, or the order of the
+    /// first minor that is not positive.
+    fn potrf(n: usize, lower: bool, a: &[Self], factor: &mut [Self], scratch: Scratch) -> i32;
+
+    /// Overwrites `a` with its LU factors. Returns zero, or the first zero pivot, counted from one.
+    fn getrf(shape: (usize, usize), a: &mut [Self], pivots: &mut [i32]) -> i32;
+
+    /// The bytes of scratch for [`Factor::geqrf`] and [`Factor::geqp3`].
+    fn qr_scratch(shape: (usize, usize)) -> usize;
+
+    /// Writes R, with the reflectors below it.
+    fn geqrf(
+        shape: (usize, usize),
+        a: &[Self],
+        qr: &mut [Self],
+        tau: &mut [Self],
+        scratch: Scratch,
+    );
+
+    /// QR with pivoting. `columns` starts as non-zero for the columns that must come first, and
+    /// ends as the permutation, counted from one.
+    fn geqp3(
+        shape: (usize, usize),
+        a: &[Self],
+        qr: &mut [Self],
+        columns: &mut [i32],
+        tau: &mut [Self],
+        scratch: Scratch,
+    );
+
+    /// The bytes of scratch for [`Factor::orgqr`].
+    fn orgqr_scratch(shape: (usize, usize)) -> usize;
+
+    /// Writes the leading columns of the product of reflectors.
+    fn orgqr(shape: (usize, usize), qr: &[Self], tau: &[Self], q: &mut [Self], scratch: Scratch);
+
+    /// The bytes of scratch for [`Factor::syevd`].
+    fn syevd_scratch(n: usize, vectors: bool) -> usize;
+
+    /// The ascending eigenvalues of a Hermitian matrix, and its eigenvectors as columns. Returns
+    /// whether the matrix was finite and the iteration converged.
+    fn syevd(
+        n: usize,
+        lower: bool,
+        a: &[Self],
+        values: &mut [Self::Real],
+        vectors: Option<&mut [Self]>,
+        scratch: Scratch,
+    ) -> bool;
+
+    /// The bytes of scratch for [`Factor::gesdd`].
+    fn gesdd_scratch(shape: (usize, usize), vectors: bool, full: bool) -> usize;
+
+    /// The descending singular values, and `(u, vt)`. Returns as [`Factor::syevd`] does.
+    fn gesdd(
+        shape: (usize, usize),
+        full: bool,
+        a: &[Self],
+        values: &mut [Self::Real],
+        vectors: Option<(&mut [Self], &mut [Self])>,
+        scratch: Scratch,
+    ) -> bool;
+
+    /// The bytes of scratch for [`Factor::geev`].
+    fn geev_scratch(n: usize, left: bool, right: bool) -> usize;
+
+    /// The eigenvalues, and the left and right eigenvectors as columns. The second slice of
+    /// `values` takes a real matrix's imaginary parts, and is empty for a complex matrix. Returns
+    /// as [`Factor::syevd`] does.
+    fn geev(
+        n: usize,
+        a: &[Self],
+        values: [&mut [Self]; 2],
+        vectors: [Option<&mut [Self::Complex]>; 2],
+        scratch: Scratch,
+    ) -> bool;
+}
+
+// `inline(never)` keeps the generic code behind each method out of the crates that call it.
+macro_rules! factor {
+    ($ty:ty, $real:ty, $complex:ty, $wide:ty) => {
+        impl Factor for $ty {
+            type Real = $real;
+            type Complex = $complex;
+
+            #[inline(never)]
+            fn trsm(system: TriangularSystem, shape: (usize, usize), a: &[Self], x: &mut [Self]) {
+                triangular::trsm(system, shape, a, x);
+            }
+
+            #[inline(never)]
+            fn potrf_scratch(n: usize) -> usize {
+                cholesky::potrf_scratch::<Self>(n)
+            }
+
+            #[inline(never)]
+            fn potrf(
+                n: usize,
+                lower: bool,
+                a: &[Self],
+                factor: &mut [Self],
+                scratch: Scratch,
+            ) -> i32 {
+                cholesky::potrf(n, lower, a, factor, scratch.0)
+            }
+
+            #[inline(never)]
+            fn getrf(shape: (usize, usize), a: &mut [Self], pivots: &mut [i32]) -> i32 {
+                lu::getrf(shape, a, pivots)
+            }
+
+            #[inline(never)]
+            fn qr_scratch(shape: (usize, usize)) -> usize {
+                qr::qr_scratch::<Self>(shape)
+            }
+
+            #[inline(never)]
+            fn geqrf(
+                shape: (usize, usize),
+                a: &[Self],
+                qr: &mut [Self],
+                tau: &mut [Self],
+                scratch: Scratch,
+            ) {
+                qr::geqrf(shape, a, qr, tau, scratch.0);
+            }
+
+            #[inline(never)]
+            fn geqp3(
+                shape: (usize, usize),
+                a: &[Self],
+                qr: &mut [Self],
+                columns: &mut [i32],
+                tau: &mut [Self],
+                scratch: Scratch,
+            ) {
+                qr::geqp3(shape, a, qr, columns, tau, scratch.0);
+            }
+
+            #[inline(never)]
+            fn orgqr_scratch(shape: (usize, usize)) -> usize {
+                qr::orgqr_scratch::<Self>(shape)
+            }
+
+            #[inline(never)]
+            fn orgqr(
+                shape: (usize, usize),
+                qr: &[Self],
+                tau: &[Self],
+                q: &mut [Self],
+                scratch: Scratch,
+            ) {
+                qr::orgqr(shape, qr, tau, q, scratch.0);
+            }
+
+            #[inline(never)]
+            fn syevd_scratch(n: usize, vectors: bool) -> usize {
+                spectral::syevd_scratch::<$wide>(n, vectors)
+            }
+
+            #[inline(never)]
+            fn syevd(
+                n: usize,
+                lower: bool,
+                a: &[Self],
+                values: &mut [$real],
+                vectors: Option<&mut [Self]>,
+                scratch: Scratch,
+            ) -> bool {
+                spectral::syevd::<Self, $wide>(n, lower, a, values, vectors, scratch.0).is_some()
+            }
+
+            #[inline(never)]
+            fn gesdd_scratch(shape: (usize, usize), vectors: bool, full: bool) -> usize {
+                spectral::gesdd_scratch::<$wide>(shape, vectors, full)
+            }
+
+            #[inline(never)]
+            fn gesdd(
+                shape: (usize, usize),
+                full: bool,
+                a: &[Self],
+                values: &mut [$real],
+                vectors: Option<(&mut [Self], &mut [Self])>,
+                scratch: Scratch,
+            ) -> bool {
+                spectral::gesdd::<Self, $wide>(shape, full, a, values, vectors, scratch.0).is_some()
+            }
+
+            #[inline(never)]
+            fn geev_scratch(n: usize, left: bool, right: bool) -> usize {
+                general::geev_scratch::<$wide>(n, left, right)
+            }
+
+            #[inline(never)]
+            fn geev(
+                n: usize,
+                a: &[Self],
+                values: [&mut [Self]; 2],
+                vectors: [Option<&mut [$complex]>; 2],
+                scratch: Scratch,
+            ) -> bool {
+                general::geev::<Self, $wide, $complex>(n, a, values, vectors, scratch.0).is_some()
+            }
+        }
+    };
+}
+
+factor!(f32, f32, Complex32, f64);
+factor!(f64, f64, Complex64, f64);
+factor!(Complex32, f32, Complex32, Complex64);
+factor!(Complex64, f64, Complex64, Complex64);

@@ -1,0 +1,302 @@
+//! Eigenproblems without symmetry.
+//!
+//! faer neither balances the matrix nor guards its back substitution, so it can return a wrong
+//! vector for a defective or nearly defective matrix. Each vector is checked here, and a wrong one
+//! is replaced by inverse iteration.
+
+use faer::dyn_stack::{MemStack, StackReq};
+use faer::linalg::evd::{self, EvdError};
+use faer::linalg::temp_mat_zeroed;
+use faer::mat::AsMatMut;
+use faer::{Accum, Conj, MatMut, MatRef, Par};
+use num_complex::Complex64;
+
+use crate::lu::getrf;
+use crate::number::{Number, divide, for_each_index};
+use crate::scratch::bytes_for;
+use crate::spectral::{eigenvectors, load_scaled, store_values, width};
+use crate::triangular::multiply;
+
+/// The residual that a vector may have, for each row, relative to its size and the matrix's norm.
+const TOLERANCE: f64 = 16.0 * f64::EPSILON;
+
+/// The number of vectors that inverse iteration starts from before it gives up.
+const ATTEMPTS: usize = 4;
+
+/// A type in which faer solves a general eigenproblem.
+pub(crate) trait General: Number {
+    /// `values` has two columns: real and imaginary parts, or complex numbers and zeros.
+    fn solve(
+        a: MatRef<Self>,
+        values: MatMut<Self>,
+        vectors: [Option<MatMut<Self>>; 2],
+        stack: &mut MemStack,
+    ) -> Result<(), EvdError>;
+}
+
+impl General for f64 {
+    fn solve(
+        a: MatRef<Self>,
+        values: MatMut<Self>,
+        [left, right]: [Option<MatMut<Self>>; 2],
+        stack: &mut MemStack,
+    ) -> Result<(), EvdError> {
+        let (real, imaginary) = values.two_cols_mut(0, 1);
+        let (real, imaginary) = (real.as_diagonal_mut(), imaginary.as_diagonal_mut());
+        evd::evd_real(a, real, imaginary, left, right, Par::Seq, stack, Default::default())
+    }
+}
+
+impl General for Complex64 {
+    fn solve(
+        a: MatRef<Self>,
+        values: MatMut<Self>,
+        [left, right]: [Option<MatMut<Self>>; 2],
+        stack: &mut MemStack,
+    ) -> Result<(), EvdError> {
+        let values = values.col_mut(0).as_diagonal_mut();
+        evd::evd_cplx(a, values, left, right, Par::Seq, stack, Default::default())
+    }
+}
+
+pub(crate) fn geev_scratch<W: Number>(n: usize, left: bool, right: bool) -> usize {
+    let solver = evd::evd_scratch::<W>(
+        n,
+        eigenvectors(left),
+        eigenvectors(right),
+        Par::Seq,
+        Default::default(),
+    );
+    let checked = width(left || right, n);
+    let repair = StackReq::new::<Complex64>((n + 1) * checked).and(StackReq::new::<i32>(checked));
+    let shapes = [(n, n), (n, 2), (n, width(left, n)), (n, width(right, n)), (n, checked)];
+    bytes_for::<W>(&shapes, solver.or(repair).and(StackReq::new::<f64>(n)))
+}
+
+pub(crate) fn geev<T: Number, W: General, C: Number>(
+    n: usize,
+    a: &[T],
+    [values, imaginary_parts]: [&mut [T]; 2],
+    [mut left, mut right]: [Option<&mut [C]>; 2],
+    stack: &mut MemStack,
+) -> Option<()> {
+    // Now and then balancing moves a value so far that the matrix itself has no vector for it.
+    [true, false].into_iter().find_map(|balanced| {
+        let vectors = [left.as_deref_mut(), right.as_deref_mut()];
+        attempt::<T, W, C>(n, a, balanced, [&mut *values, &mut *imaginary_parts], vectors, stack)
+    })
+}
+
+fn attempt<T: Number, W: General, C: Number>(
+    n: usize,
+    a: &[T],
+    balanced: bool,
+    [values, imaginary_parts]: [&mut [T]; 2],
+    [left, right]: [Option<&mut [C]>; 2],
+    stack: &mut MemStack,
+) -> Option<()> {
+    let (mut work, stack) = temp_mat_zeroed::<W, _, _>(n, n, stack);
+    let (mut s, stack) = temp_mat_zeroed::<W, _, _>(n, 2, stack);
+    let (mut u, stack) = temp_mat_zeroed::<W, _, _>(n, width(left.is_some(), n), stack);
+    let (mut v, stack) = temp_mat_zeroed::<W, _, _>(n, width(right.is_some(), n), stack);
+    let checked = width(left.is_some() || right.is_some(), n);
+    let (mut image, stack) = temp_mat_zeroed::<W, _, _>(n, checked, stack);
+    let (mut weights, stack) = stack.make_with(n, |_| 1.0);
+    let (mut work, mut s, mut image) = (work.as_mat_mut(), s.as_mat_mut(), image.as_mat_mut());
+    let (mut u, mut v) = (u.as_mat_mut(), v.as_mat_mut());
+    let scale = load_scaled(work.as_mut(), |i, j| a[i * n + j].widen())?;
+    if balanced {
+        balance(work.as_mut(), &mut weights);
+    }
+    let shrinkage = rescale(work.as_mut());
+    let wanted = [left.is_some().then_some(u.as_mut()), right.is_some().then_some(v.as_mut())];
+    W::solve(work.as_ref(), s.as_mut(), wanted, stack).ok()?;
+
+    // The checks are on the matrix as it was.
+    load_scaled(work.as_mut(), |i, j| a[i * n + j].widen())?;
+    for_each_index(s.shape(), |i, j| s[(i, j)] *= W::of(shrinkage));
+    for_each_index(u.shape(), |i, j| u[(i, j)] *= W::of(weights[i].recip()));
+    for_each_index(v.shape(), |i, j| v[(i, j)] *= W::of(weights[i]));
+    for (adjoint, vectors, target) in [(true, u.as_ref(), left), (false, v.as_ref(), right)] {
+        let Some(target) = target else { continue };
+        let (matrix, conj) = if adjoint {
+            (work.as_ref().transpose(), Conj::Yes)
+        } else {
+            (work.as_ref(), Conj::No)
+        };
+        multiply(image.as_mut(), Accum::Replace, 1.0, matrix, conj, vectors);
+        let (mut vector, stack) = stack.make_with(n, |_| Complex64::ZERO);
+        let (mut lu, stack) = stack.make_with(n * n, |_| Complex64::ZERO);
+        let (mut pivots, _) = stack.make_with(n, |_| 0);
+        let allowance = TOLERANCE * n as f64 * matrix.norm_l2().into();
+        let mut repair =
+            Repair { matrix, conj, allowance, shift: None, lu: &mut lu, pivots: &mut pivots };
+        for (j, column) in columns(s.as_ref()).enumerate() {
+            let value = if adjoint { column.value.conj() } else { column.value };
+            vector.iter_mut().enumerate().for_each(|(i, x)| *x = column.element(vectors, i));
+            if !repair.accepts(value, &vector, |i| column.element(image.as_ref(), i)) {
+                repair.iterate(value, column.first, &mut vector)?;
+            }
+            store_unit_vector(&vector, !W::IS_REAL || value.im != 0.0, &mut target[j..]);
+        }
+    }
+    store_values(s.as_ref(), scale, values);
+    for (part, column) in imaginary_parts.iter_mut().zip(columns(s.as_ref())) {
+        *part = T::of(column.value.im * scale);
+    }
+    Some(())
+}
+
+/// Makes each row about as long as its column, by a similarity with powers of two, which it
+/// multiplies into `weights`. A companion matrix loses most of its digits without this.
+fn balance<W: Number>(mut a: MatMut<W>, weights: &mut [f64]) {
+    const WEIGHTS: std::ops::Range<f64> = 1e-100..1e100;
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for (i, weight) in weights.iter_mut().enumerate() {
+            let column: f64 = a.as_ref().col(i).norm_l2().into();
+            let row: f64 = a.as_ref().row(i).norm_l2().into();
+            let factor = (row / column).sqrt().log2().round().clamp(-64.0, 64.0).exp2();
+            let helps = column * factor + row / factor < 0.95 * (column + row);
+            if helps && column > 0.0 && row > 0.0 && WEIGHTS.contains(&(*weight * factor)) {
+                for j in (0..a.nrows()).filter(|&j| j != i) {
+                    a[(j, i)] *= W::of(factor);
+                    a[(i, j)] *= W::of(factor.recip());
+                }
+                (*weight, changed) = (*weight * factor, true);
+            }
+        }
+    }
+}
+
+/// Divides a matrix by a power of two near its greatest element, and returns that.
+fn rescale<W: Number>(mut a: MatMut<W>) -> f64 {
+    let greatest: f64 = a.norm_max().into();
+    let scale = greatest.max(f64::MIN_POSITIVE).log2().floor().exp2();
+    for_each_index(a.shape(), |i, j| a[(i, j)] *= W::of(scale.recip()));
+    scale
+}
+
+/// An eigenvalue, and where its vector is. A real matrix has its complex values in conjugate
+/// pairs, which share two real columns.
+struct Column {
+    value: Complex64,
+    first: usize,
+    /// The weight of the column after the first.
+    second: Option<Complex64>,
+}
+
+impl Column {
+    fn element<W: Number>(&self, vectors: MatRef<W>, i: usize) -> Complex64 {
+        let second = self.second.map(|weight| weight * vectors[(i, self.first + 1)].widen());
+        vectors[(i, self.first)].widen() + second.unwrap_or_default()
+    }
+}
+
+/// The eigenvalues in LAPACK's order, which has the upper one of a pair first.
+fn columns<W: Number>(values: MatRef<W>) -> impl Iterator<Item = Column> {
+    let mut in_pair = false;
+    (0..values.nrows()).map(move |j| {
+        let (first, sign) = if in_pair { (j - 1, -1.0) } else { (j, 1.0) };
+        let imaginary = values[(first, 1)].widen().re;
+        let paired = imaginary != 0.0 && first + 1 < values.nrows();
+        in_pair = paired && !in_pair;
+        let value = values[(first, 0)].widen() + Complex64::new(0.0, sign * imaginary.abs());
+        Column {
+            value,
+            first,
+            second: paired.then(|| Complex64::new(0.0, sign * imaginary.signum())),
+        }
+    })
+}
+
+/// Checks the eigenvectors of a matrix, and finds better ones.
+struct Repair<'a, W> {
+    matrix: MatRef<'a, W>,
+    conj: Conj,
+    /// The residual that a vector of size one may have.
+    allowance: f64,
+    /// The eigenvalue for which `lu` and `pivots` hold the factors of the shifted matrix.
+    shift: Option<Complex64>,
+    lu: &'a mut [Complex64],
+    pivots: &'a mut [i32],
+}
+
+impl<W: Number> Repair<'_, W> {
+    fn at(&self, i: usize, j: usize) -> Complex64 {
+        let element = self.matrix[(i, j)].widen();
+        if self.conj == Conj::Yes { element.conj() } else { element }
+    }
+
+    /// Whether `image`, which is the matrix times `vector`, is `value` times `vector`.
+    fn accepts(
+        &self,
+        value: Complex64,
+        vector: &[Complex64],
+        image: impl Fn(usize) -> Complex64,
+    ) -> bool {
+        let size = greatest(vector).norm();
+        let close = |i: usize| (image(i) - value * vector[i]).l1_norm() <= self.allowance * size;
+        size.is_normal() && (0..vector.len()).all(close)
+    }
+
+    /// Replaces `vector` with one that is accepted. Each `seed` has its own starting vectors, so
+    /// that a repeated eigenvalue gets independent vectors if it has them.
+    fn iterate(&mut self, value: Complex64, seed: usize, vector: &mut [Complex64]) -> Option<()> {
+        let n = vector.len();
+        if self.shift.replace(value) != Some(value) {
+            for_each_index((n, n), |i, j| {
+                self.lu[i * n + j] = self.at(i, j) - value * f64::from(i == j)
+            });
+            getrf((n, n), self.lu, self.pivots);
+        }
+        let found = (0..ATTEMPTS).any(|attempt| {
+            for (i, x) in vector.iter_mut().enumerate() {
+                *x = (((seed * ATTEMPTS + attempt + 1) * (i + 1)) as f64).powi(2).sin().into();
+            }
+            self.solve(vector);
+            self.accepts(value, vector, |i| (0..n).map(|j| self.at(i, j) * vector[j]).sum())
+        });
+        found.then_some(())
+    }
+
+    /// Solves the nearly singular shifted system up to a factor, which keeps it from overflowing.
+    fn solve(&self, x: &mut [Complex64]) {
+        let n = x.len();
+        let least_pivot = (self.allowance / (16.0 * n as f64)).max(1e-150);
+        let dot = |row: &[Complex64], x: &[Complex64]| {
+            row.iter().zip(x).map(|(a, x)| a * x).sum::<Complex64>()
+        };
+        self.pivots.iter().enumerate().for_each(|(i, &pivot)| x.swap(i, pivot as usize - 1));
+        for (i, row) in self.lu.chunks_exact(n).enumerate() {
+            x[i] -= dot(&row[..i], &x[..i]);
+        }
+        for (i, row) in self.lu.chunks_exact(n).enumerate().rev() {
+            let pivot = if row[i].norm() < least_pivot { least_pivot.into() } else { row[i] };
+            x[i] = divide(x[i] - dot(&row[i + 1..], &x[i + 1..]), pivot);
+            let size = x[i].l1_norm();
+            if size > 1e100 {
+                x.iter_mut().for_each(|x| *x = x.unscale(size));
+            }
+        }
+    }
+}
+
+fn greatest(vector: &[Complex64]) -> Complex64 {
+    let scale = vector.iter().map(Complex64::l1_norm).fold(0.0, f64::max);
+    let size = |x: Complex64| x.unscale(scale).norm_sqr();
+    vector
+        .iter()
+        .fold(Complex64::ZERO, |best, &next| if size(next) > size(best) { next } else { best })
+}
+
+/// Writes a column of length one, whose greatest element is real if `rotate` says so.
+fn store_unit_vector<C: Number>(vector: &[Complex64], rotate: bool, column: &mut [C]) {
+    let greatest = greatest(vector);
+    let size = greatest.norm();
+    let length = vector.iter().map(|x| x.unscale(size).norm_sqr()).sum::<f64>().sqrt();
+    let phase = if rotate { greatest.conj().unscale(size) } else { Complex64::ONE };
+    for (i, x) in vector.iter().enumerate() {
+        column[i * vector.len()] = C::narrow((x.unscale(size) * phase).unscale(length));
+    }
+}

@@ -1,0 +1,40 @@
+//! Estimates of the work in a call.
+
+use runnel_tensor::TensorType;
+
+use crate::Routine;
+
+/// What a comparison or a radix pass over one key costs, in arithmetic operations.
+const KEY_STEP: f64 = 8.0;
+
+impl Routine {
+    /// Roughly how many real arithmetic operations the whole call takes.
+    pub fn operation_count(&self, operands: &[TensorType]) -> f64 {
+        let Some(first) = operands.first() else { return 0.0 };
+        let from_end =
+            |ty: &TensorType, back| ty.shape.iter().rev().nth(back).map_or(1.0, |&n| n as f64);
+        let (m, n) = (from_end(first, 1), from_end(first, 0));
+        let (short, long) = (m.min(n), m.max(n));
+        let weight = if first.element.is_complex() { 4.0 } else { 1.0 };
+        let cubic = weight * short * short * long;
+        let item = match self {
+            Self::Fft { length, .. } => {
+                let points: f64 = length.iter().map(|&size| size as f64).product();
+                5.0 * points * points.max(2.0).log2()
+            }
+            Self::Argsort => KEY_STEP * n * n.max(2.0).log2(),
+            Self::TopK { k } => n + KEY_STEP * *k as f64 * n.max(2.0).log2(),
+            Self::Cholesky { .. } | Self::Potrf { .. } => cubic / 3.0,
+            Self::TriangularSolve { .. } => {
+                operands.get(1).map_or(0.0, |b| weight * n * from_end(b, 0) * from_end(b, 1))
+            }
+            Self::Getrf => cubic * (1.0 - short / long.max(1.0) / 3.0),
+            Self::Geqrf | Self::Geqp3 | Self::Orgqr => 2.0 * cubic,
+            Self::Syevd { vectors: false, .. } | Self::Gesdd { vectors: false, .. } => 3.0 * cubic,
+            Self::Syevd { .. } => 9.0 * cubic,
+            Self::Gesdd { .. } | Self::Geev { .. } => 25.0 * cubic,
+            Self::ProcessId | Self::Exchange { .. } => 0.0,
+        };
+        item * self.batch_count(operands) as f64
+    }
+}

@@ -1,0 +1,63 @@
+//! The routines behind JAX's `lapack_*_ffi` custom calls.
+
+use runnel_tensor::TensorType;
+
+use crate::{Error, Routine, Transpose};
+
+impl Routine {
+    /// The routine for the custom call `target`, such as `lapack_sgetrf_ffi`, or `None` if there
+    /// is none.
+    ///
+    /// `option` looks up an ASCII code in the call's `mhlo.backend_config`. `results` are the
+    /// call's declared result types, which alone tell the shapes of an SVD's unused vectors.
+    pub fn from_lapack_call(
+        target: &str,
+        option: impl Fn(&str) -> Option<u8>,
+        results: &[TensorType],
+    ) -> Result<Option<Self>, Error> {
+        let letter = |name: &'static str, letters: &'static str| {
+            option(name).filter(|code| letters.as_bytes().contains(code)).ok_or_else(|| {
+                Error::LapackOption { target: target.to_owned(), option: name, letters }
+            })
+        };
+        let lower = || letter("uplo", "LU").map(|code| code == b'L');
+        let computes = |name| letter(name, "NV").map(|code| code == b'V');
+        let name = target
+            .strip_prefix("lapack_")
+            .and_then(|rest| rest.strip_prefix(['s', 'd', 'c', 'z']))
+            .and_then(|rest| rest.strip_suffix("_ffi"));
+        Ok(Some(match name {
+            Some("potrf") => Self::Potrf { lower: lower()? },
+            Some("trsm") => Self::TriangularSolve {
+                left_side: letter("side", "LR")? == b'L',
+                lower: lower()?,
+                unit_diagonal: letter("diag", "NU")? == b'U',
+                transpose: match letter("trans_x", "NTC")? {
+                    b'N' => Transpose::None,
+                    b'T' => Transpose::Transpose,
+                    _ => Transpose::Adjoint,
+                },
+            },
+            Some("getrf") => Self::Getrf,
+            Some("geqrf") => Self::Geqrf,
+            Some("geqp3") => Self::Geqp3,
+            Some("orgqr" | "ungqr") => Self::Orgqr,
+            Some("syevd" | "heevd") => Self::Syevd { lower: lower()?, vectors: computes("mode")? },
+            Some("geev") => {
+                Self::Geev { left: computes("compute_left")?, right: computes("compute_right")? }
+            }
+            Some("gesdd" | "gesvd") => match letter("mode", "ASN")? {
+                b'N' => {
+                    let full = results.iter().skip(2).take(2).all(is_square);
+                    Self::Gesdd { vectors: false, full }
+                }
+                mode => Self::Gesdd { vectors: true, full: mode == b'A' },
+            },
+            _ => return Ok(None),
+        }))
+    }
+}
+
+fn is_square(ty: &TensorType) -> bool {
+    matches!(ty.shape[..], [.., rows, columns] if rows == columns)
+}

@@ -1,0 +1,163 @@
+//! The matrix routines, one item of a batch at a time.
+
+use bytemuck::Pod;
+use num_complex::{Complex32, Complex64};
+use runnel_factor::{Factor, Scratch, TriangularSystem};
+use runnel_tensor::{ElementType, Scalar, TensorType};
+
+use crate::buffer::{Workspace, view, view_mut};
+use crate::{Error, Routine, Transpose};
+
+/// No machine holds a matrix with more elements, and sizes beyond it would overflow.
+const MOST_ELEMENTS: usize = 1 << 52;
+
+trait Element: Factor<Real: Pod, Complex: Pod> + Pod {}
+impl<T: Factor<Real: Pod, Complex: Pod> + Pod> Element for T {}
+
+/// Calls a generic function with the Rust type of `$element`.
+macro_rules! typed {
+    ($element:expr, $function:ident($($argument:expr),*)) => {
+        match $element {
+            ElementType::F32 => $function::<f32>($($argument),*),
+            ElementType::F64 => $function::<f64>($($argument),*),
+            ElementType::C64 => $function::<Complex32>($($argument),*),
+            _ => $function::<Complex64>($($argument),*),
+        }
+    };
+}
+
+/// The shape of the matrix that a routine overwrites or factors.
+fn shape(routine: &Routine, operands: &[TensorType]) -> (usize, usize) {
+    let ty = &operands[usize::from(matches!(routine, Routine::TriangularSolve { .. }))];
+    (ty.shape[ty.rank() - 2], ty.shape[ty.rank() - 1])
+}
+
+pub(crate) fn workspace_bytes(routine: &Routine, operands: &[TensorType]) -> usize {
+    let (m, n) = shape(routine, operands);
+    let squares = matches!(routine, Routine::Gesdd { vectors: true, full: true });
+    if if squares { m.max(n).pow(2) } else { m * n } > MOST_ELEMENTS {
+        return usize::MAX;
+    }
+    typed!(operands[0].element, scratch_bytes(routine, (m, n)))
+}
+
+fn scratch_bytes<T: Element>(routine: &Routine, (m, n): (usize, usize)) -> usize {
+    match *routine {
+        Routine::Cholesky { .. } | Routine::Potrf { .. } => T::potrf_scratch(n),
+        Routine::Geqrf | Routine::Geqp3 => T::qr_scratch((m, n)),
+        Routine::Orgqr => T::orgqr_scratch((m, n)),
+        Routine::Syevd { vectors, .. } => T::syevd_scratch(n, vectors),
+        Routine::Geev { left, right } => T::geev_scratch(n, left, right),
+        Routine::Gesdd { vectors, full } => T::gesdd_scratch((m, n), vectors, full),
+        _ => 0,
+    }
+}
+
+pub(crate) fn run(
+    routine: &Routine,
+    operands: &[TensorType],
+    count: usize,
+    inputs: &[&[u8]],
+    outputs: &mut [&mut [u8]],
+    Workspace(workspace): Workspace,
+) -> Result<(), Error> {
+    if workspace.len() < workspace_bytes(routine, operands) {
+        return Err(Error::Buffer);
+    }
+    let (element, shape) = (operands[0].element, shape(routine, operands));
+    for item in 0..count {
+        let range = |bytes: usize| bytes / count * item..bytes / count * (item + 1);
+        let mut item_inputs: [&[u8]; 2] = Default::default();
+        let mut item_outputs: [&mut [u8]; 5] = Default::default();
+        for (slot, input) in item_inputs.iter_mut().zip(inputs) {
+            *slot = &input[range(input.len())];
+        }
+        let results = outputs.len();
+        for (slot, output) in item_outputs.iter_mut().zip(&mut *outputs) {
+            let range = range(output.len());
+            *slot = &mut output[range];
+        }
+        let item_outputs = &mut item_outputs[..results];
+        let scratch = Scratch::new(workspace);
+        if !typed!(element, run_item(routine, shape, item_inputs, item_outputs, scratch))? {
+            mark_failed(routine, element, item_outputs);
+        }
+    }
+    Ok(())
+}
+
+/// Sets every number in the results to NaN, and `info` to one.
+fn mark_failed(routine: &Routine, element: ElementType, outputs: &mut [&mut [u8]]) {
+    let nan = Scalar::from_f64(element.real(), f64::NAN).bits().to_le_bytes();
+    let nan = &nan[..element.real().bytes()];
+    let numbers = outputs.len() - usize::from(!matches!(routine, Routine::Cholesky { .. }));
+    let (numbers, info) = outputs.split_at_mut(numbers);
+    for output in numbers {
+        output.chunks_exact_mut(nan.len()).for_each(|number| number.copy_from_slice(nan));
+    }
+    info.iter_mut().for_each(|info| info.copy_from_slice(&1i32.to_le_bytes()));
+}
+
+/// The buffer if it is wanted. Otherwise it is cleared.
+fn optional<T: Pod>(wanted: bool, bytes: &mut [u8]) -> Result<Option<&mut [T]>, Error> {
+    if !wanted {
+        bytes.fill(0);
+    }
+    wanted.then(|| view_mut(bytes)).transpose()
+}
+
+/// Returns whether the results are meaningful.
+fn run_item<T: Element>(
+    routine: &Routine,
+    shape @ (_, n): (usize, usize),
+    [first, second]: [&[u8]; 2],
+    outputs: &mut [&mut [u8]],
+    scratch: Scratch,
+) -> Result<bool, Error> {
+    let a = view::<T>(first)?;
+    match (routine, outputs) {
+        (&Routine::Cholesky { lower }, [factor]) => {
+            factor.fill(0);
+            return Ok(T::potrf(n, lower, a, view_mut(factor)?, scratch) == 0);
+        }
+        (&Routine::TriangularSolve { left_side, lower, unit_diagonal, transpose }, [x]) => {
+            let (transpose, conjugate) =
+                (transpose != Transpose::None, transpose == Transpose::Adjoint);
+            let system = TriangularSystem { left_side, lower, unit_diagonal, transpose, conjugate };
+            x.copy_from_slice(second);
+            T::trsm(system, shape, a, view_mut(x)?);
+        }
+        (&Routine::Potrf { lower }, [factor, info]) => {
+            factor.copy_from_slice(first);
+            info.copy_from_slice(&T::potrf(n, lower, a, view_mut(factor)?, scratch).to_le_bytes());
+        }
+        (Routine::Getrf, [lu, pivots, info]) => {
+            lu.copy_from_slice(first);
+            info.copy_from_slice(&T::getrf(shape, view_mut(lu)?, view_mut(pivots)?).to_le_bytes());
+        }
+        (Routine::Geqrf, [qr, tau]) => T::geqrf(shape, a, view_mut(qr)?, view_mut(tau)?, scratch),
+        (Routine::Geqp3, [qr, columns, tau]) => {
+            columns.copy_from_slice(second);
+            T::geqp3(shape, a, view_mut(qr)?, view_mut(columns)?, view_mut(tau)?, scratch);
+        }
+        (Routine::Orgqr, [q]) => T::orgqr(shape, a, view(second)?, view_mut(q)?, scratch),
+        (&Routine::Syevd { lower, vectors }, [v, values, info]) => {
+            info.fill(0);
+            return Ok(T::syevd(n, lower, a, view_mut(values)?, optional(vectors, v)?, scratch));
+        }
+        (&Routine::Geev { left, right }, [values, imaginary_parts @ .., u, v, info]) => {
+            info.fill(0);
+            let imaginary_parts = imaginary_parts.first_mut().map_or(&mut [][..], |parts| parts);
+            let values = [view_mut(values)?, view_mut(imaginary_parts)?];
+            return Ok(T::geev(n, a, values, [optional(left, u)?, optional(right, v)?], scratch));
+        }
+        (&Routine::Gesdd { vectors, full }, [copy, values, u, vt, info]) => {
+            copy.copy_from_slice(first);
+            info.fill(0);
+            let vectors = optional(vectors, u)?.zip(optional(vectors, vt)?);
+            return Ok(T::gesdd(shape, full, a, view_mut(values)?, vectors, scratch));
+        }
+        _ => return Err(Error::Buffer),
+    }
+    Ok(true)
+}
