@@ -1,0 +1,112 @@
+//! Tensors on a device.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use runnel_tensor::{Tensor, TensorType};
+
+use crate::stream::Role;
+use crate::{Device, Error, Future, Layout, Memory, lock};
+
+struct State {
+    device: Device,
+    ty: TensorType,
+    /// Absent once the buffer has been donated or deleted.
+    contents: Mutex<Option<Future<Memory>>>,
+}
+
+/// A reference-counted tensor on a device, whose content may not have been computed yet.
+///
+/// If the work that makes it fails, it holds that error, and so does everything made from it.
+#[derive(Clone)]
+pub struct Buffer(Arc<State>);
+
+impl Buffer {
+    pub(crate) fn new(device: Device, ty: TensorType, contents: Future<Memory>) -> Self {
+        Self(Arc::new(State { device, ty, contents: Mutex::new(Some(contents)) }))
+    }
+
+    /// The type.
+    pub fn ty(&self) -> &TensorType {
+        &self.0.ty
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// The content, for reading in place. It stays valid and unchanged while the future lives,
+    /// even if the buffer is donated or deleted.
+    pub fn contents(&self) -> Result<Future<Memory>, Error> {
+        lock(&self.0.contents).clone().ok_or(Error::Donated)
+    }
+
+    /// Whether [`wait`](Self::wait) would return at once.
+    pub fn is_ready(&self) -> bool {
+        lock(&self.0.contents).as_ref().is_none_or(Future::is_ready)
+    }
+
+    /// Blocks until the content or an error has arrived.
+    pub fn wait(&self) -> Result<(), Error> {
+        self.contents()?.wait().map(drop)
+    }
+
+    /// Waits for the content, and copies it to a host tensor.
+    pub fn to_tensor(&self) -> Result<Tensor, Error> {
+        let contents = self.contents()?;
+        let copy = Tensor::from_bytes(self.ty().clone(), contents.wait()?.bytes());
+        copy.map_err(|error| Error::Layout(error.to_string()))
+    }
+
+    /// Starts to copy the content to the host, in the caller's layout. Gaps are zero.
+    pub fn download(&self, layout: &Layout) -> Result<Future<Vec<u8>>, Error> {
+        let (spacing, contents) = (layout.spacing(self.ty())?, self.contents()?);
+        self.device().on_host(move || {
+            let (memory, bytes) = (contents.wait()?, spacing.extent);
+            let mut host = Vec::new();
+            host.try_reserve_exact(bytes).map_err(|_| Error::OutOfMemory { bytes })?;
+            host.resize(bytes, 0);
+            spacing.scatter(memory.bytes(), &mut host);
+            Ok(host)
+        })
+    }
+
+    /// Starts to copy the content to another device.
+    pub fn copy_to(&self, device: &Device) -> Result<Self, Error> {
+        let (contents, target) = (self.contents()?, device.clone());
+        let copy = device.submit(Role::Upload, move || {
+            let source = contents.wait()?.bytes();
+            let mut memory = target.allocate(source.len())?;
+            memory.bytes_mut().copy_from_slice(source);
+            Ok(memory)
+        })?;
+        Ok(Self::new(device.clone(), self.ty().clone(), copy))
+    }
+
+    /// Gives up the content, for every clone. Work that has been started on it is not affected.
+    pub fn delete(&self) {
+        lock(&self.0.contents).take();
+    }
+
+    /// Whether the buffer has been donated or deleted.
+    pub fn is_deleted(&self) -> bool {
+        lock(&self.0.contents).is_none()
+    }
+
+    /// Takes the content for a launch to which it is donated.
+    pub(crate) fn lend(&self) -> Result<Future<Memory>, Error> {
+        lock(&self.0.contents).take().ok_or(Error::Donated)
+    }
+
+    /// Puts back the content that [`lend`](Self::lend) took.
+    pub(crate) fn restore(&self, contents: Future<Memory>) {
+        *lock(&self.0.contents) = Some(contents);
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {}", self.ty(), self.device())
+    }
+}

@@ -1,0 +1,164 @@
+//! Code that is ready to run on its devices.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use runnel_tensor::TensorType;
+
+use crate::launch::Launch;
+use crate::stream::{Health, Role};
+use crate::{Buffer, Code, Device, Error, Future, Grid, Monitor, Process, Profile, Program, lock};
+
+/// Choices for one run.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// The positions of the inputs that the caller gives up, whose memory a result may then reuse.
+    /// If the run fails before it starts, the caller has them back by the time the error shows.
+    pub donate: Vec<usize>,
+    /// Whether to time each kernel.
+    pub profile: bool,
+    /// Where to report progress and look for a request to cancel.
+    pub monitor: Option<Arc<Monitor>>,
+}
+
+/// A run on one device, which may not have finished.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Execution {
+    /// The results.
+    pub results: Vec<Buffer>,
+    /// Arrives after the results, when the run has released its inputs and temporary memory.
+    pub done: Future<Report>,
+}
+
+/// What a run did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The time from the arrival of the last input to the last result.
+    pub duration: Duration,
+    /// Its kernels' times, if [`RunOptions::profile`] was set.
+    pub profile: Option<Profile>,
+}
+
+/// Code, and the devices that it runs on. It is immutable, and may run on many threads at once.
+#[derive(Clone)]
+pub struct Executable {
+    code: Arc<dyn Code>,
+    grid: Grid,
+    devices: Vec<Device>,
+    threads: usize,
+}
+
+impl Executable {
+    pub(crate) fn new(
+        code: Arc<dyn Code>,
+        grid: Grid,
+        devices: Vec<Device>,
+        threads: usize,
+    ) -> Self {
+        Self { code, grid, devices, threads }
+    }
+
+    /// The type of each parameter.
+    pub fn parameters(&self) -> &[TensorType] {
+        self.code.parameters()
+    }
+
+    /// The type of each result.
+    pub fn results(&self) -> &[TensorType] {
+        self.code.results()
+    }
+
+    /// The kernels and steps, if it is machine code.
+    pub fn program(&self) -> Option<&Program> {
+        self.code.program()
+    }
+
+    /// The grid that it was built for.
+    pub fn grid(&self) -> Grid {
+        self.grid
+    }
+
+    /// The device of each process.
+    pub fn devices(&self) -> &[Device] {
+        &self.devices
+    }
+
+    /// The memory that one run takes on one device, beside its inputs and results.
+    pub fn temp_bytes(&self) -> usize {
+        self.code.temporaries(self.threads).into_iter().fold(0, usize::saturating_add)
+    }
+
+    /// Queues a run on the device's compute stream, and returns once the arguments are checked.
+    pub fn launch(&self, arguments: &[Buffer], options: &RunOptions) -> Result<Execution, Error> {
+        let (launch, execution) = self.prepare(arguments, options)?;
+        self.devices[0].streams().enqueue(Role::Compute, |stream| launch.run(stream))?;
+        Ok(execution)
+    }
+
+    /// Does on this thread the run that [`launch`](Self::launch) would queue.
+    pub fn run(&self, arguments: &[Buffer], options: &RunOptions) -> Result<Execution, Error> {
+        let (launch, execution) = self.prepare(arguments, options)?;
+        launch.run(&Health::default());
+        execution.done.wait()?;
+        Ok(execution)
+    }
+
+    /// Queues a run on every device of the grid, given the arguments of each process. If any
+    /// argument is wrong, none starts.
+    pub fn launch_grid(
+        &self,
+        arguments: &[Vec<Buffer>],
+        options: &RunOptions,
+    ) -> Result<Vec<Execution>, Error> {
+        self.check_processes(arguments.len())?;
+        let processes = Process::team(arguments.len()).zip(&self.devices).zip(arguments);
+        let prepared = processes.map(|((process, device), arguments)| {
+            Launch::new(&self.code, device, self.threads, process, arguments, options)
+        });
+        let (launches, executions): (Vec<_>, _) = prepared.collect::<Result<_, _>>()?;
+        let _order = lock(&self.devices[0].host().grid_order);
+        for (launch, device) in launches.into_iter().zip(&self.devices) {
+            device.streams().enqueue(Role::Compute, |stream| launch.run(stream))?;
+        }
+        Ok(executions)
+    }
+
+    fn prepare(
+        &self,
+        arguments: &[Buffer],
+        options: &RunOptions,
+    ) -> Result<(Launch, Execution), Error> {
+        self.check_processes(1)?;
+        Launch::new(
+            &self.code,
+            &self.devices[0],
+            self.threads,
+            Process::alone(),
+            arguments,
+            options,
+        )
+    }
+
+    fn check_processes(&self, given: usize) -> Result<(), Error> {
+        match self.devices.len() {
+            built if built == given => Ok(()),
+            built => Err(Error::Assignment(format!(
+                "the executable was built for {built} devices, but was launched on {given}"
+            ))),
+        }
+    }
+}
+
+impl fmt::Debug for Executable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Executable")
+            .field("parameters", &self.parameters())
+            .field("results", &self.results())
+            .field("devices", &self.devices)
+            .finish()
+    }
+}

@@ -1,0 +1,241 @@
+//! Runs a listing.
+//!
+//! The soundness of this module rests on two things. `Listing::new` has checked that every buffer
+//! lies in its space and is large enough for the steps that name it. And a program promises that a
+//! kernel stays within its arguments, and that tasks and chunks are independent.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use crate::instruction::{Action, Call, Callee, Cost, Instruction, Split, Sweep};
+use crate::pool::Pool;
+use crate::program::{Buffer, Space};
+use crate::redzone::Redzones;
+use crate::{Error, Monitor, Process, Profile, lock};
+
+/// Addresses that several threads may use, each for its own part of the memory.
+#[derive(Clone, Default)]
+pub(crate) struct Addresses(pub(crate) Vec<*mut u8>);
+
+// SAFETY: the addresses are only read; the module's comment covers what they point to.
+unsafe impl Sync for Addresses {}
+
+/// What all the threads of one run share.
+pub(crate) struct Context<'a> {
+    pub(crate) buffers: &'a [Buffer],
+    pub(crate) pool: &'a Pool,
+    pub(crate) process: &'a Process,
+    /// The scratch of each worker.
+    pub(crate) scratch: Addresses,
+    pub(crate) monitor: Option<&'a Monitor>,
+    pub(crate) redzones: Option<Redzones<'a>>,
+}
+
+/// One thread's way through the instructions.
+pub(crate) struct Machine<'a> {
+    context: &'a Context<'a>,
+    /// The address of each buffer.
+    table: Addresses,
+    /// Room for one call's arguments, kept so that a call allocates nothing.
+    arguments: Addresses,
+    threads: usize,
+    /// Which worker this is, inside a parallel sweep.
+    worker: Option<usize>,
+    /// Where to count finished work. Inside a loop, the loop counts it.
+    progress: Option<&'a Monitor>,
+    pub(crate) profile: Option<Profile>,
+}
+
+impl<'a> Machine<'a> {
+    /// # Safety
+    ///
+    /// `table` holds the address of each of the context's buffers, in memory that outlives the
+    /// machine and that, but for parameters and constants, nothing else uses. The machine is given
+    /// only instructions that were checked against those buffers.
+    pub(crate) unsafe fn new(context: &'a Context<'a>, table: Addresses, threads: usize) -> Self {
+        let (arguments, progress) = (Addresses::default(), context.monitor);
+        Self { context, table, arguments, threads, worker: None, progress, profile: None }
+    }
+
+    pub(crate) fn run(&mut self, instructions: &[Instruction]) -> Result<(), Error> {
+        for Instruction { cost, action } in instructions {
+            match action {
+                Action::Call(call) if self.profile.is_none() && self.context.redzones.is_none() => {
+                    self.call(call, *cost)?;
+                }
+                Action::Call(call) => self.watch(call, *cost)?,
+                Action::Swap(first, second) => self.table.0.swap(*first, *second),
+                Action::While { condition, flag, body } => {
+                    self.repeat(condition, *flag, body, *cost)?;
+                }
+                Action::Case { index, branches } => {
+                    let index = self.read::<i32>(*index) as u32 as usize;
+                    self.run(&branches[index.min(branches.len() - 1)])?;
+                }
+                Action::Sweep(sweep) => self.sweep(sweep, *cost)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn read<T: bytemuck::Pod>(&self, buffer: usize) -> T {
+        // SAFETY: the buffer was checked to be large enough, and any bits are a `T`.
+        unsafe { self.table.0[buffer].cast::<T>().read_unaligned() }
+    }
+
+    fn write(&mut self, buffer: usize, value: usize) {
+        // SAFETY: the buffer was checked to be large enough, writable and this worker's own.
+        unsafe { self.table.0[buffer].cast::<i64>().write_unaligned(value as i64) }
+    }
+
+    fn check_cancelled(&self) -> Result<(), Error> {
+        self.context.monitor.map_or(Ok(()), Monitor::check)
+    }
+
+    #[inline]
+    fn call(&mut self, call: &Call, cost: Cost) -> Result<(), Error> {
+        self.arguments.0.clear();
+        self.arguments.0.extend(call.buffers.iter().map(|&buffer| self.table.0[buffer]));
+        let Split { tasks, workers, grain } = call.split;
+        if workers.min(self.threads) > 1 || (self.context.monitor.is_some() && grain.most < tasks) {
+            return self.spread(call, cost);
+        }
+        if tasks > 0 {
+            self.invoke(&call.callee, 0, 0..tasks)?;
+        }
+        self.progress.inspect(|monitor| monitor.advance(cost));
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn spread(&self, call: &Call, cost: Cost) -> Result<(), Error> {
+        let Split { tasks, workers, grain } = call.split;
+        self.context.pool.spread(workers.min(self.threads), tasks, grain, |worker, claims| {
+            for claim in claims {
+                self.check_cancelled()?;
+                let part = (cost as f64 * claim.len() as f64 / tasks as f64).ceil() as Cost;
+                self.invoke(&call.callee, worker, claim)?;
+                self.progress.inspect(|monitor| monitor.advance(part));
+            }
+            Ok(())
+        })
+    }
+
+    /// Makes a call under the profiler or between redzone checks.
+    #[inline(never)]
+    fn watch(&mut self, call: &Call, cost: Cost) -> Result<(), Error> {
+        let redzones = self.context.redzones.as_ref();
+        let guards = redzones.map(|zones| (zones, zones.guard(call, &self.table, self.worker)));
+        let started = Instant::now();
+        self.call(call, cost)?;
+        if let Some(profile) = &mut self.profile {
+            profile.record(call.site, self.worker.unwrap_or(0), started);
+        }
+        guards.map_or(Ok(()), |(zones, guards)| zones.check(call, &guards))
+    }
+
+    fn repeat(
+        &mut self,
+        condition: &[Instruction],
+        flag: usize,
+        body: &[Instruction],
+        cost: Cost,
+    ) -> Result<(), Error> {
+        let progress = self.progress.take();
+        loop {
+            self.run(condition)?;
+            if self.read::<u8>(flag) & 1 == 0 {
+                break;
+            }
+            self.run(body)?;
+            self.check_cancelled()?;
+            progress.inspect(|monitor| monitor.count_iteration());
+        }
+        self.progress = progress.inspect(|monitor| monitor.advance(cost));
+        Ok(())
+    }
+
+    fn sweep(&mut self, sweep: &Sweep, cost: Cost) -> Result<(), Error> {
+        let progress = self.progress.take();
+        let iteration_cost = cost / sweep.count.max(1) as Cost;
+        let run_chunks = |machine: &mut Self, chunks: Range<usize>| {
+            for chunk in chunks {
+                for index in (chunk..sweep.count).step_by(sweep.split.tasks) {
+                    machine.check_cancelled()?;
+                    machine.write(sweep.index, index);
+                    machine.write(sweep.chunk, chunk);
+                    machine.run(&sweep.body)?;
+                    progress.inspect(|monitor| monitor.advance(iteration_cost));
+                }
+            }
+            Ok(())
+        };
+        let Split { tasks, workers, grain } = sweep.split;
+        let workers = workers.min(self.threads).min(self.context.scratch.0.len());
+        if workers > 1 {
+            let (profiles, started) = (Mutex::new(Vec::new()), Instant::now());
+            self.context.pool.spread(workers, tasks, grain, |worker, mut claims| {
+                let mut machine = self.fork(worker);
+                claims.try_for_each(|chunks| run_chunks(&mut machine, chunks))?;
+                if let Some(profile) = machine.profile {
+                    lock(&profiles).push(profile);
+                }
+                Ok(())
+            })?;
+            if let Some(profile) = &mut self.profile {
+                profile.merge(&lock(&profiles), started.elapsed());
+            }
+        } else {
+            run_chunks(self, 0..tasks)?;
+        }
+        self.progress = progress;
+        Ok(())
+    }
+
+    /// The machine of one worker of a parallel sweep, with its own scratch.
+    fn fork(&self, worker: usize) -> Self {
+        let scratch = &self.context.scratch.0;
+        let table = self.table.0.iter().zip(self.context.buffers).map(|(&address, buffer)| {
+            match buffer.space {
+                Space::Scratch => scratch[worker].wrapping_add(address.addr() - scratch[0].addr()),
+                _ => address,
+            }
+        });
+        Self {
+            context: self.context,
+            table: Addresses(table.collect()),
+            arguments: Addresses::default(),
+            threads: 1,
+            worker: Some(worker),
+            progress: None,
+            profile: self.profile.as_ref().map(Profile::fork),
+        }
+    }
+
+    #[inline]
+    fn invoke(&self, callee: &Callee, worker: usize, tasks: Range<usize>) -> Result<(), Error> {
+        let arguments = &self.arguments.0;
+        // SAFETY: see the module's comment. The pool gives each task to one worker, and a library
+        // call's split has no more workers than it has workspaces.
+        unsafe {
+            match callee {
+                Callee::Kernel(kernel) => {
+                    kernel(arguments.as_ptr(), tasks.start as i64, tasks.end as i64)
+                }
+                Callee::Library(call) => {
+                    call.run(arguments, self.context.process, worker, tasks)?
+                }
+                // A result that has taken over a donated parameter holds it already.
+                Callee::Copy if arguments[0] == arguments[1] => {}
+                Callee::Copy => {
+                    arguments[0]
+                        .add(tasks.start)
+                        .copy_to(arguments[1].add(tasks.start), tasks.len());
+                }
+            }
+        }
+        Ok(())
+    }
+}

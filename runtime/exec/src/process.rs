@@ -1,0 +1,190 @@
+//! How the processes of one launch exchange data.
+//!
+//! Every collective is compiled to one primitive, [`Routine::Exchange`], and local arithmetic.
+#![allow(unsafe_code)]
+
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+use runnel_library::Routine;
+
+use crate::{Error, lock};
+
+/// One of the runs of a launch on a grid of devices.
+pub struct Process {
+    id: usize,
+    meeting: Option<Arc<Meeting>>,
+}
+
+struct Meeting {
+    seats: Mutex<Vec<Seat>>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Seat {
+    offer: Option<Offer>,
+    /// It has seen the present state and can do nothing until that changes.
+    stuck: bool,
+    /// How its run ended, once it has.
+    outcome: Option<Result<(), Error>>,
+}
+
+/// Data that its owner keeps unchanged until it withdraws the offer, under the lock.
+struct Offer {
+    tag: usize,
+    data: *const [u8],
+    readers: Vec<usize>,
+}
+
+// SAFETY: the pointer is only read, and only while the owner's shared borrow lasts.
+unsafe impl Send for Offer {}
+
+impl Meeting {
+    fn announce(&self, seats: &mut [Seat]) {
+        seats.iter_mut().for_each(|seat| seat.stuck = false);
+        self.changed.notify_all();
+    }
+}
+
+impl Process {
+    /// The only process of its launch.
+    pub(crate) fn alone() -> Self {
+        Self { id: 0, meeting: None }
+    }
+
+    /// The processes of a launch on `count` devices.
+    pub(crate) fn team(count: usize) -> impl Iterator<Item = Self> {
+        let seats = Mutex::new((0..count).map(|_| Seat::default()).collect());
+        let meeting = Arc::new(Meeting { seats, changed: Condvar::new() });
+        (0..count).map(move |id| Self { id, meeting: Some(meeting.clone()) })
+    }
+
+    /// Its number in the [`Grid`](crate::Grid).
+    pub fn id(&self) -> usize {
+        self.id
+    }
+
+    /// Runs a routine that [is collective](Routine::is_collective).
+    ///
+    /// It fails rather than waits if a process that it needs has ended, or if all are waiting.
+    pub fn call(&self, routine: &Routine, input: &[u8], output: &mut [u8]) -> Result<(), Error> {
+        let processes = self.meeting.as_ref().map_or(1, |meeting| lock(&meeting.seats).len());
+        match *routine {
+            Routine::ProcessId if output.len() == 4 => {
+                output.copy_from_slice(&(self.id as i32).to_le_bytes());
+                Ok(())
+            }
+            Routine::Exchange { tag, count, ref sources }
+                if count > 0
+                    && sources.len() == count * processes
+                    && sources.iter().flatten().all(|&source| source < processes)
+                    && output.len() == count * input.len() =>
+            {
+                self.exchange(tag, &Vec::from_iter(sources.chunks(count)), input, output)
+            }
+            _ => Err(Error::Collective(format!("it was not compiled for {processes} devices"))),
+        }
+    }
+
+    fn exchange(
+        &self,
+        tag: usize,
+        sources: &[&[Option<usize>]],
+        input: &[u8],
+        output: &mut [u8],
+    ) -> Result<(), Error> {
+        let mut missing = Vec::new();
+        for (&source, part) in sources[self.id].iter().zip(output.chunks_mut(input.len().max(1))) {
+            match source {
+                None => part.fill(0),
+                Some(source) if source == self.id => part.copy_from_slice(input),
+                Some(source) => missing.push((source, part)),
+            }
+        }
+        let Some(meeting) = self.meeting.as_ref().filter(|_| !input.is_empty()) else {
+            return Ok(());
+        };
+        let reads_mine =
+            |&other: &usize| other != self.id && sources[other].contains(&Some(self.id));
+        let readers = (0..sources.len()).filter(reads_mine).collect();
+        let mut seats = lock(&meeting.seats);
+        seats[self.id].offer = Some(Offer { tag, data: input, readers });
+        meeting.announce(&mut seats);
+        let outcome = loop {
+            if self.collect(tag, &mut seats, &mut missing) {
+                meeting.announce(&mut seats);
+            }
+            if let Some(outcome) = self.outcome(&mut seats, &missing) {
+                break outcome;
+            }
+            seats = meeting.changed.wait(seats).unwrap_or_else(PoisonError::into_inner);
+        };
+        seats[self.id].offer = None;
+        outcome
+    }
+
+    /// Copies what is on offer to this process. Says whether there was anything.
+    fn collect(
+        &self,
+        tag: usize,
+        seats: &mut [Seat],
+        missing: &mut Vec<(usize, &mut [u8])>,
+    ) -> bool {
+        let before = missing.len();
+        for (source, seat) in seats.iter_mut().enumerate() {
+            let Some(offer) = &mut seat.offer else { continue };
+            let fits =
+                missing.iter().any(|(s, part)| *s == source && part.len() == offer.data.len());
+            if fits && offer.tag == tag && offer.readers.contains(&self.id) {
+                for (_, part) in missing.extract_if(.., |(s, _)| *s == source) {
+                    // SAFETY: the owner is inside `exchange`, and needs this lock to leave it.
+                    part.copy_from_slice(unsafe { &*offer.data });
+                }
+                offer.readers.retain(|&reader| reader != self.id);
+            }
+        }
+        missing.len() < before
+    }
+
+    /// How this process's part in an exchange ends, or nothing if it must wait.
+    fn outcome(
+        &self,
+        seats: &mut [Seat],
+        missing: &[(usize, &mut [u8])],
+    ) -> Option<Result<(), Error>> {
+        let fail = |reason: String| Some(Err(Error::Collective(reason)));
+        for &(source, _) in missing {
+            match &seats[source].outcome {
+                Some(Ok(())) => return fail(format!("process {source} ended without joining it")),
+                Some(Err(error)) => return fail(format!("process {source} failed: {error}")),
+                None => {}
+            }
+        }
+        let mut readers = seats[self.id].offer.iter().flat_map(|offer| &offer.readers);
+        if missing.is_empty() && readers.all(|&reader| seats[reader].outcome.is_some()) {
+            return Some(Ok(()));
+        }
+        seats[self.id].stuck = true;
+        if seats.iter().all(|seat| seat.stuck || seat.outcome.is_some()) {
+            return fail("the processes are waiting in different collectives".into());
+        }
+        None
+    }
+
+    /// Tells the others that this process will join no more collectives.
+    pub(crate) fn end(&self, outcome: Result<(), Error>) {
+        if let Some(meeting) = &self.meeting {
+            let mut seats = lock(&meeting.seats);
+            seats[self.id].outcome.get_or_insert(outcome);
+            meeting.announce(&mut seats);
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if self.meeting.is_some() {
+            self.end(Err(Error::Failed("it was never started".into())));
+        }
+    }
+}

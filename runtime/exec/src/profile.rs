@@ -1,0 +1,220 @@
+//! Where a run's time went.
+
+use std::fmt;
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::Bytes;
+
+/// The most calls whose times are kept one by one for a trace. Totals count every call.
+const MAX_SPANS: usize = 200_000;
+
+/// The totals of one kernel, library call or copy.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct KernelProfile {
+    /// Its name.
+    pub name: String,
+    /// The source that it computes, each as `FILE:LINE:COLUMN`.
+    pub locations: Vec<String>,
+    /// How often it was called.
+    pub calls: u64,
+    /// Its share of the wall-clock time.
+    pub time: Duration,
+    /// The arithmetic operations of one call.
+    pub operations: u64,
+    /// The bytes that one call reads and writes.
+    pub bytes: u64,
+}
+
+impl KernelProfile {
+    pub(crate) fn new(name: &str, locations: &[String], operations: u64, bytes: u64) -> Self {
+        Self {
+            name: name.into(),
+            locations: locations.into(),
+            operations,
+            bytes,
+            ..Self::default()
+        }
+    }
+
+    /// Each file once, with its lines: `model.py:4,7 layers.py:12`.
+    pub fn source_lines(&self) -> String {
+        let mut files: Vec<(&str, Vec<u64>)> = Vec::new();
+        for location in &self.locations {
+            let (file, line) = match location.rsplitn(3, ':').collect::<Vec<_>>()[..] {
+                [_, line, file] if line.parse::<u64>().is_ok() => (file, line.parse().ok()),
+                _ => (location.as_str(), None),
+            };
+            match files.iter_mut().find(|(known, _)| *known == file) {
+                Some((_, lines)) => lines.extend(line),
+                None => files.push((file, Vec::from_iter(line))),
+            }
+        }
+        let described = files.into_iter().map(|(file, mut lines)| {
+            lines.sort_unstable();
+            lines.dedup();
+            let ranges = lines.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+                [first, .., last] => format!("{first}-{last}"),
+                _ => run[0].to_string(),
+            });
+            let colon = if lines.is_empty() { "" } else { ":" };
+            format!("{file}{colon}{}", ranges.collect::<Vec<_>>().join(","))
+        });
+        described.collect::<Vec<_>>().join(" ")
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Span {
+    kernel: usize,
+    worker: usize,
+    start: Instant,
+    duration: Duration,
+}
+
+/// The time that one run spent in each kernel. It displays as a table, slowest first.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    device: usize,
+    start: Instant,
+    duration: Duration,
+    kernels: Vec<KernelProfile>,
+    spans: Vec<Span>,
+}
+
+impl Profile {
+    pub(crate) fn new(device: usize, start: Instant) -> Self {
+        Self { device, start, duration: Duration::ZERO, kernels: Vec::new(), spans: Vec::new() }
+    }
+
+    pub(crate) fn listing(self, kernels: &[KernelProfile]) -> Self {
+        Self { kernels: kernels.to_vec(), ..self }
+    }
+
+    pub(crate) fn finish(self, duration: Duration) -> Self {
+        Self { duration, ..self }
+    }
+
+    /// An empty profile for a worker of a parallel sweep.
+    pub(crate) fn fork(&self) -> Self {
+        let kernels = vec![KernelProfile::default(); self.kernels.len()];
+        Self { kernels, ..Self::new(self.device, self.start) }
+    }
+
+    /// Adds a call that has just ended.
+    pub(crate) fn record(&mut self, kernel: usize, worker: usize, start: Instant) {
+        let duration = start.elapsed();
+        self.kernels[kernel].calls += 1;
+        self.kernels[kernel].time += duration;
+        if self.spans.len() < MAX_SPANS {
+            self.spans.push(Span { kernel, worker, start, duration });
+        }
+    }
+
+    /// Adds the calls of workers that ran side by side, scaled to fit the time that they took.
+    pub(crate) fn merge(&mut self, workers: &[Self], elapsed: Duration) {
+        let busy: Duration = workers.iter().flat_map(|w| &w.kernels).map(|k| k.time).sum();
+        let scale = if busy > elapsed { elapsed.div_duration_f64(busy) } else { 1.0 };
+        let room = (MAX_SPANS - self.spans.len()) / workers.len().max(1);
+        for worker in workers {
+            for (total, part) in self.kernels.iter_mut().zip(&worker.kernels) {
+                total.calls += part.calls;
+                total.time += part.time.mul_f64(scale);
+            }
+            self.spans.extend(worker.spans.iter().take(room).cloned());
+        }
+    }
+
+    /// The kernels that were called, in the program's order.
+    pub fn kernels(&self) -> impl Iterator<Item = &KernelProfile> {
+        self.kernels.iter().filter(|kernel| kernel.calls > 0)
+    }
+
+    /// Writes runs in the Trace Event format, which Perfetto opens. A device is a process in it,
+    /// and a worker is a thread.
+    pub fn write_trace(runs: &[Self], mut out: impl Write) -> io::Result<()> {
+        let origin = runs.iter().map(|run| run.start).min().unwrap_or_else(Instant::now);
+        let microseconds = |duration: Duration| duration.as_nanos() as f64 / 1e3;
+        let mut separator = "";
+        let mut emit = |out: &mut dyn Write, event: serde_json::Value| {
+            write!(out, "{}\n{event}", std::mem::replace(&mut separator, ","))
+        };
+        write!(out, "{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[")?;
+        for run in runs {
+            // Perfetto takes process and thread 0 for the kernel's idle task.
+            let process = run.device + 1;
+            let slice = |name: &str, worker: usize, start: Instant, duration, details| {
+                json!({
+                    "name": name, "ph": "X", "pid": process,
+                    "tid": process * 10_000 + worker, "args": details,
+                    "ts": microseconds(start - origin), "dur": microseconds(duration),
+                })
+            };
+            let name = json!({"name": format!("device {}", run.device)});
+            emit(
+                &mut out,
+                json!({"name": "process_name", "ph": "M", "pid": process, "args": name}),
+            )?;
+            let calls: u64 = run.kernels().map(|kernel| kernel.calls).sum();
+            let details = json!({"calls": calls, "calls shown": run.spans.len()});
+            emit(&mut out, slice("run", 0, run.start, run.duration, details))?;
+            let sources: Vec<_> = run.kernels.iter().map(KernelProfile::source_lines).collect();
+            for span in &run.spans {
+                let KernelProfile { name, operations, bytes, .. } = &run.kernels[span.kernel];
+                let source = &sources[span.kernel];
+                let details = json!({"operations": operations, "bytes": bytes, "source": source});
+                emit(&mut out, slice(name, span.worker, span.start, span.duration, details))?;
+            }
+        }
+        writeln!(out, "\n]}}")
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "profile of device {}: {:.3?}", self.device, self.duration)?;
+        let mut kernels: Vec<_> = self.kernels().collect();
+        if kernels.is_empty() {
+            return writeln!(f, "no compiled kernel ran");
+        }
+        kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.time));
+        let width = kernels.iter().map(|kernel| kernel.name.len()).max().unwrap_or(0).max(6);
+        let mut row = |[name, calls, time, share, rate, bytes, bandwidth, source]: [&str; 8]| {
+            let figures =
+                format!("{calls:>8} {time:>10} {share:>6} {rate:>8} {bytes:>10} {bandwidth:>7}");
+            writeln!(f, "{}", format!("{name:width$} {figures}  {source}").trim_end())
+        };
+        row(["kernel", "calls", "time", "share", "Gop/s", "bytes", "GB/s", "source"])?;
+        for kernel in kernels {
+            let nanoseconds = kernel.time.as_nanos().max(1) as f64;
+            let rate =
+                |each: u64| format!("{:.1}", each as f64 * kernel.calls as f64 / nanoseconds);
+            row([
+                &kernel.name,
+                &kernel.calls.to_string(),
+                &format!("{:.2?}", kernel.time),
+                &format!("{:.0}%", 100.0 * nanoseconds / self.duration.as_nanos().max(1) as f64),
+                &rate(kernel.operations),
+                &Bytes(kernel.bytes.saturating_mul(kernel.calls) as usize).to_string(),
+                &rate(kernel.bytes),
+                &kernel.source_lines(),
+            ])?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn source_lines_are_grouped_by_file() {
+        let locations = ["a.py:7:1", "c:/b.py:2:3", "a.py:3:1", "a.py:4:9", "a.py:4:2", "unknown"];
+        let kernel = KernelProfile::new("k", &locations.map(String::from), 0, 0);
+        assert_eq!(kernel.source_lines(), "a.py:3-4,7 c:/b.py:2 unknown");
+    }
+}

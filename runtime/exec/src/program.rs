@@ -1,0 +1,166 @@
+//! Compiled code as plain data: what a back end produces and the runtime runs.
+
+use runnel_library::Routine;
+use runnel_tensor::{Tensor, TensorType};
+use serde::{Deserialize, Serialize};
+
+/// The alignment of every space: parameters, results, constants, the arena and scratch.
+pub const ALIGNMENT: usize = 64;
+
+/// A kernel's entry point. It does tasks `begin..end`, given the address of each argument.
+pub type KernelFunction = unsafe extern "C" fn(arguments: *const *mut u8, begin: i64, end: i64);
+
+/// Machine code, the memory that it needs and the order in which it runs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Program {
+    /// The processor that the objects were compiled for.
+    pub target: Target,
+    /// Relocatable ELF objects. Outside themselves they may call only `memcpy`, `memset`,
+    /// `memmove`, and `fma`, `floor`, `ceil`, `trunc` and `roundeven` with their `f` variants.
+    pub objects: Vec<Vec<u8>>,
+    /// The functions in the objects.
+    pub kernels: Vec<KernelInfo>,
+    /// The type of each parameter.
+    pub parameters: Vec<TensorType>,
+    /// The type of each result.
+    pub results: Vec<TensorType>,
+    /// Read-only data.
+    pub constants: Vec<Tensor>,
+    /// The ranges of memory that steps name.
+    pub buffers: Vec<Buffer>,
+    /// The size of the arena. Its content is initialised but arbitrary when a run starts.
+    pub arena_bytes: usize,
+    /// The size of one worker's scratch, whose content is arbitrary too.
+    pub scratch_bytes: usize,
+    /// How many workers' scratch fits the memory limit. A parallel sweep never uses more.
+    pub max_workers: usize,
+    /// What one run does, in order.
+    pub steps: Vec<Step>,
+}
+
+/// A processor.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    /// LLVM's name for it, such as `znver4`.
+    pub cpu: String,
+    /// Its features as LLVM writes them, such as `+avx2,+fma,-avx512f`.
+    pub features: String,
+}
+
+/// Where to find a kernel, and what it costs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct KernelInfo {
+    /// The index of its object.
+    pub object: usize,
+    /// The name of its [`KernelFunction`] in that object.
+    pub symbol: String,
+    /// The arithmetic operations of one step, over all its tasks.
+    pub operations: u64,
+    /// The bytes that one step reads and writes, over all its tasks.
+    pub bytes: u64,
+    /// The source that it computes, each as `FILE:LINE:COLUMN`.
+    pub locations: Vec<String>,
+}
+
+/// An index into [`Program::buffers`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct BufferId(pub usize);
+
+/// A range of one space. Buffers may overlap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Buffer {
+    /// The space.
+    pub space: Space,
+    /// The distance in bytes from the start of the space.
+    pub offset: usize,
+    /// The size.
+    pub bytes: usize,
+}
+
+/// One allocation that a run sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Space {
+    /// A parameter, which is never written.
+    Parameter(usize),
+    /// A result, whose content is arbitrary until a step writes it.
+    Result(usize),
+    /// One of [`Program::constants`], which is never written.
+    Constant(usize),
+    /// Temporary values that all workers share.
+    Arena,
+    /// Temporary values of which each worker of a parallel sweep has its own copy. Nothing in it
+    /// is carried into a parallel sweep or out of one.
+    Scratch,
+}
+
+/// One thing that a run does.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Step {
+    /// Calls a kernel. Its tasks are independent, and any split of them gives the same bits.
+    Kernel {
+        /// An index into [`Program::kernels`].
+        kernel: usize,
+        /// The buffers whose addresses it receives.
+        arguments: Vec<BufferId>,
+        /// The number of tasks.
+        tasks: usize,
+    },
+    /// Calls a library routine.
+    Library {
+        /// The routine.
+        routine: Routine,
+        /// The type of each input.
+        operand_types: Vec<TensorType>,
+        /// The buffers that it reads.
+        inputs: Vec<BufferId>,
+        /// The buffers that it writes, which overlap no other buffer of the step.
+        outputs: Vec<BufferId>,
+        /// Room for one workspace or more. A batch is spread over as many threads as have one.
+        workspace: BufferId,
+    },
+    /// Copies one buffer to another of the same size.
+    Copy {
+        /// The source.
+        from: BufferId,
+        /// The destination.
+        to: BufferId,
+    },
+    /// Exchanges the addresses of two temporary buffers of the same size and space, until the
+    /// run ends. Other buffers that overlap them do not move.
+    Swap(BufferId, BufferId),
+    /// Runs `condition`, and then `body` if the flag is set, until it is not.
+    While {
+        /// The steps that write the flag.
+        condition: Vec<Step>,
+        /// A buffer with one `i1`.
+        flag: BufferId,
+        /// The steps of one iteration.
+        body: Vec<Step>,
+    },
+    /// Runs one of several branches.
+    Case {
+        /// A buffer with one `i32`. A value out of range means the last branch.
+        index: BufferId,
+        /// The steps of each branch.
+        branches: Vec<Vec<Step>>,
+    },
+    /// Runs `body` for each iteration in `0..count`.
+    ///
+    /// Iteration `t` belongs to chunk `t % chunks`, and a chunk's iterations run in order on one
+    /// worker. With one chunk, the steps inside may use every thread. With more, the chunks run
+    /// in parallel and the steps inside each run serially; `index` and `chunk` must then be in
+    /// [`Space::Scratch`]. Of nested sweeps, only the outermost parallel one uses threads, and
+    /// those inside it share their worker's scratch.
+    Sweep {
+        /// A buffer with one `i64`, which receives the iteration's number.
+        index: BufferId,
+        /// A buffer with one `i64`, which receives the chunk's number.
+        chunk: BufferId,
+        /// The number of iterations.
+        count: usize,
+        /// The number of chunks.
+        chunks: usize,
+        /// The steps of one iteration.
+        body: Vec<Step>,
+    },
+}

@@ -1,0 +1,117 @@
+//! A set of devices, and the assignment of a program's processes to them.
+
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+
+use crate::device::Host;
+use crate::pool::Pool;
+use crate::{Allocator, Code, Device, Error, Executable, PoolingAllocator};
+
+/// How many copies of a program run together. Process `r * partitions + p` is partition `p` of
+/// replica `r`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Grid {
+    /// The number of replicas.
+    pub replicas: usize,
+    /// The number of partitions of each replica.
+    pub partitions: usize,
+}
+
+impl Default for Grid {
+    fn default() -> Self {
+        Self { replicas: 1, partitions: 1 }
+    }
+}
+
+impl Grid {
+    /// The number of processes.
+    pub fn processes(self) -> usize {
+        self.replicas.saturating_mul(self.partitions)
+    }
+}
+
+/// Where an executable runs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Placement {
+    /// The grid that the code was compiled for.
+    pub grid: Grid,
+    /// For each replica, the device of each partition. The default is the first devices, in order.
+    pub assignment: Option<Vec<Vec<usize>>>,
+    /// The most threads that one run uses. The default is one for each processor.
+    pub threads: Option<usize>,
+}
+
+/// CPU devices that share an allocator and a pool of threads.
+#[derive(Clone, Debug)]
+pub struct Runtime {
+    devices: Vec<Device>,
+    processors: usize,
+}
+
+impl Default for Runtime {
+    /// One device, with a pooling allocator that may use all the machine's memory.
+    fn default() -> Self {
+        Self::new(1, Arc::new(PoolingAllocator::new(crate::machine_memory())))
+    }
+}
+
+impl Runtime {
+    /// A runtime with `devices` devices, or one if that is zero. It starts no thread until one is
+    /// needed.
+    pub fn new(devices: usize, allocator: Arc<dyn Allocator>) -> Self {
+        let host = Arc::new(Host { allocator, pool: Pool::default(), grid_order: Mutex::new(()) });
+        Self {
+            devices: (0..devices.max(1)).map(|id| Device::new(id, host.clone())).collect(),
+            processors: std::thread::available_parallelism().map_or(1, usize::from),
+        }
+    }
+
+    /// The devices, of which there is at least one.
+    pub fn devices(&self) -> &[Device] {
+        &self.devices
+    }
+
+    /// The allocator of every device.
+    pub fn allocator(&self) -> &dyn Allocator {
+        &*self.devices[0].host().allocator
+    }
+
+    /// Makes `code` ready to run.
+    pub fn load(&self, code: Arc<dyn Code>, placement: &Placement) -> Result<Executable, Error> {
+        let threads = placement.threads.unwrap_or(self.processors).clamp(1, crate::MAX_THREADS);
+        Ok(Executable::new(code, placement.grid, self.assign(placement)?, threads))
+    }
+
+    /// The device of each process, once the assignment has been checked against the grid.
+    pub fn assign(&self, placement: &Placement) -> Result<Vec<Device>, Error> {
+        let fail = |message: String| Err(Error::Assignment(message));
+        let Grid { replicas, partitions } = placement.grid;
+        let (processes, available) = (placement.grid.processes(), self.devices.len());
+        if !(1..=available).contains(&processes) {
+            return fail(format!(
+                "cannot place {replicas} replicas of {partitions} partitions on {available} devices"
+            ));
+        }
+        let Some(rows) = &placement.assignment else {
+            return Ok(self.devices[..processes].to_vec());
+        };
+        if rows.len() != replicas {
+            return fail(format!("the assignment has {} replicas, not {replicas}", rows.len()));
+        }
+        if let Some(row) = rows.iter().find(|row| row.len() != partitions) {
+            return fail(format!("the assignment has {} partitions, not {partitions}", row.len()));
+        }
+        let mut devices = Vec::new();
+        for &id in rows.iter().flatten() {
+            match self.devices.get(id) {
+                None => return fail(format!("there is no device {id} among {available}")),
+                Some(device) if devices.contains(device) => {
+                    return fail(format!("the assignment uses {device} twice"));
+                }
+                Some(device) => devices.push(device.clone()),
+            }
+        }
+        Ok(devices)
+    }
+}

@@ -1,0 +1,79 @@
+//! Queues of work, each with a thread that does it in order.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
+
+use crate::{Error, STACK_BYTES, lock};
+
+/// Lets a task say that it has left its stream in doubt.
+#[derive(Default)]
+pub(crate) struct Health {
+    failed: AtomicBool,
+}
+
+impl Health {
+    pub(crate) fn fail(&self) {
+        self.failed.store(true, Ordering::Release);
+    }
+}
+
+type Task = Box<dyn FnOnce(&Health) + Send>;
+
+/// Its thread ends once this is dropped and the queue is empty, so no work is lost.
+struct Stream {
+    queue: mpsc::Sender<Task>,
+    health: Arc<Health>,
+}
+
+impl Stream {
+    fn start(name: &str) -> Result<Self, Error> {
+        let (queue, tasks) = mpsc::channel::<Task>();
+        let stream = Self { queue, health: Arc::default() };
+        let health = stream.health.clone();
+        let serve = move || {
+            for task in tasks {
+                if panic::catch_unwind(AssertUnwindSafe(|| task(&health))).is_err() {
+                    health.fail();
+                }
+            }
+        };
+        match thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(serve) {
+            Ok(_) => Ok(stream),
+            Err(error) => Err(Error::Failed(format!("could not start a thread: {error}"))),
+        }
+    }
+}
+
+/// What a stream is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Role {
+    Compute,
+    Upload,
+    Download,
+}
+
+/// A device's streams, each started when it is first needed and replaced when it has failed.
+#[derive(Default)]
+pub(crate) struct StreamPool([Mutex<Option<Stream>>; 3]);
+
+impl StreamPool {
+    /// Queues `task`. It may wait only for work that was queued before it.
+    pub(crate) fn enqueue(
+        &self,
+        role: Role,
+        task: impl FnOnce(&Health) + Send + 'static,
+    ) -> Result<(), Error> {
+        let mut slot = lock(&self.0[role as usize]);
+        let healthy = slot.take().filter(|stream| !stream.health.failed.load(Ordering::Acquire));
+        let stream = match (healthy, role) {
+            (Some(stream), _) => stream,
+            (None, Role::Compute) => Stream::start("runnel-compute")?,
+            (None, Role::Upload) => Stream::start("runnel-upload")?,
+            (None, Role::Download) => Stream::start("runnel-download")?,
+        };
+        let sent = slot.insert(stream).queue.send(Box::new(task));
+        sent.map_err(|_| Error::Failed("the stream has ended".into()))
+    }
+}
