@@ -1,0 +1,160 @@
+//! Dialects, and the set of them that a tool knows.
+
+use indexmap::IndexMap;
+
+use crate::{Attribute, Builtin, CustomAttribute, OpDefinition, OpError, TextError};
+
+/// A closed set of ops. [`dialect!`](crate::dialect!) implements this.
+pub trait Dialect: Copy + 'static {
+    /// Every op, in the order of the table.
+    const ALL: &'static [Self];
+
+    /// The op's row.
+    fn definition(self) -> &'static OpDefinition;
+
+    /// The op's full name.
+    fn name(self) -> &'static str {
+        self.definition().name()
+    }
+}
+
+/// Declares a dialect: an enum with a variant, and an [`OpDefinition`], for each op.
+///
+/// ```
+/// use runnel_core::{Registry, dialect, op, parse};
+///
+/// dialect! {
+///     /// A dialect with one op.
+///     pub enum Toy {
+///         /// Returns its operand.
+///         Copy = op("toy.copy").operands("input").pure()
+///             .format("$input attr-dict : <same-type>")
+///             .infer(|op| Ok(op.operand_types()))
+///             .evaluate(|_, _, operands| Ok(operands.to_vec())),
+///     }
+/// }
+///
+/// let mut registry = Registry::new();
+/// registry.add_dialect::<Toy>();
+/// let text = "func.func @f(%x: f32) -> f32 { %y = toy.copy %x : f32 return %y : f32 }";
+/// let module = parse(&registry, "toy.mlir", text)?;
+/// assert_eq!(module.function("f").unwrap().body().ops[0].kind(), Some(Toy::Copy));
+/// # Ok::<(), runnel_core::Diagnostic>(())
+/// ```
+#[macro_export]
+macro_rules! dialect {
+    (
+        $(#[$attribute:meta])*
+        $visibility:vis enum $name:ident { $($(#[$doc:meta])* $variant:ident = $row:expr,)* }
+    ) => {
+        $(#[$attribute])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        $visibility enum $name {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl $crate::Dialect for $name {
+            const ALL: &'static [Self] = &[$(Self::$variant),*];
+
+            fn definition(self) -> &'static $crate::OpDefinition {
+                static TABLE: &[$crate::OpDefinition] =
+                    &[$($row.at_index($name::$variant as usize)),*];
+                &TABLE[self as usize]
+            }
+        }
+    };
+}
+
+type AttributeParser = fn(&str) -> Result<Attribute, TextError>;
+type AttributeCheck = fn(&Attribute) -> Result<(), OpError>;
+
+/// The ops and custom attributes that the parser knows.
+#[derive(Clone)]
+pub struct Registry {
+    ops: IndexMap<&'static str, &'static OpDefinition>,
+    attributes: IndexMap<&'static str, AttributeParser>,
+    attribute_checks: IndexMap<&'static str, AttributeCheck>,
+    types: Vec<&'static str>,
+    allows_unregistered: bool,
+}
+
+impl Registry {
+    /// A registry with modules and functions.
+    pub fn new() -> Self {
+        let mut registry = Self {
+            ops: IndexMap::new(),
+            attributes: IndexMap::new(),
+            attribute_checks: IndexMap::new(),
+            types: Vec::new(),
+            allows_unregistered: false,
+        };
+        registry.add_dialect::<Builtin>();
+        registry
+    }
+
+    /// Adds every op of `D`.
+    pub fn add_dialect<D: Dialect>(&mut self) -> &mut Self {
+        self.ops.extend(D::ALL.iter().map(|kind| (kind.name(), kind.definition())));
+        self
+    }
+
+    /// Makes `#NAME<...>` parse as a `T`.
+    pub fn add_attribute<T: CustomAttribute>(&mut self) -> &mut Self {
+        self.attributes.insert(T::NAME, |text| T::parse(text).map(Attribute::custom));
+        self
+    }
+
+    /// Makes the parser refuse a `#name<...>` of no Rust type that `check` finds fault with.
+    pub fn add_attribute_check(&mut self, name: &'static str, check: AttributeCheck) -> &mut Self {
+        self.attribute_checks.insert(name, check);
+        self
+    }
+
+    /// Adds `!name<...>`. A dialect that has ops here has only the types that are added.
+    pub fn add_type(&mut self, name: &'static str) -> &mut Self {
+        self.types.push(name);
+        self
+    }
+
+    /// Whether to accept ops, in generic syntax, of dialects that have not been added.
+    pub fn allow_unregistered_dialects(&mut self, allow: bool) -> &mut Self {
+        self.allows_unregistered = allow;
+        self
+    }
+
+    /// The op with this full name.
+    pub fn op(&self, name: &str) -> Option<&'static OpDefinition> {
+        self.ops.get(name).copied()
+    }
+
+    /// Every op, in the order of registration.
+    pub fn ops(&self) -> impl Iterator<Item = &'static OpDefinition> + '_ {
+        self.ops.values().copied()
+    }
+
+    pub(crate) fn attribute_parser(&self, name: &str) -> Option<AttributeParser> {
+        self.attributes.get(name).copied()
+    }
+
+    pub(crate) fn check_attribute(&self, name: &str, value: &Attribute) -> Result<(), OpError> {
+        self.attribute_checks.get(name).map_or(Ok(()), |check| check(value))
+    }
+
+    pub(crate) fn accepts_unregistered(&self, name: &str) -> bool {
+        self.allows_unregistered && !self.has_dialect_of(name)
+    }
+
+    pub(crate) fn accepts_type(&self, name: &str) -> bool {
+        self.types.contains(&name) || !self.has_dialect_of(name)
+    }
+
+    fn has_dialect_of(&self, name: &str) -> bool {
+        self.ops.keys().any(|op| op.split('.').next() == name.split('.').next())
+    }
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self::new()
+    }
+}
