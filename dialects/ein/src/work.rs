@@ -1,0 +1,83 @@
+//! How much arithmetic a formula does.
+//!
+//! The unit is one cheap vector instruction's worth for one element, such as a multiply-add.
+
+use runnel_tensor::{BinaryOp, ElementType, UnaryOp};
+
+use crate::{Expr, Formula, Graph, Node, Reducer, Var};
+
+/// An estimate of what running a formula once takes, when each node is computed once for each
+/// combination of the variables that it depends on.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Work {
+    /// The arithmetic.
+    pub operations: f64,
+    /// The bytes loaded and stored.
+    pub bytes: f64,
+}
+
+impl Work {
+    /// The estimate for a formula.
+    pub fn of(formula: &Formula) -> Self {
+        let graph = formula.graph();
+        let bytes = |node: Node| graph.ty(node).bytes() as f64;
+        let loaded: f64 =
+            formula.loads().map(|(load, _)| graph.evaluations(load) * bytes(load)).sum();
+        let stored: f64 = formula.values().into_iter().map(bytes).sum();
+        let points = points(&formula.vars());
+        let operations = graph.nodes().map(|node| graph.evaluations(node) * graph.cost(node));
+        Self { operations: operations.sum::<f64>() + points, bytes: loaded + stored * points }
+    }
+}
+
+/// The number of combinations of values of some variables.
+pub fn points(vars: &[Var]) -> f64 {
+    let indices = vars.iter().filter(|var| **var != var.state());
+    indices.map(|var| var.extent as f64).product()
+}
+
+impl Graph {
+    /// How many different values a node takes, at most.
+    pub fn evaluations(&self, node: Node) -> f64 {
+        points(self.free_vars(node))
+    }
+
+    /// The operations that one value of a node takes, given its operands. For a reduction that is
+    /// the combining of all its terms.
+    pub fn cost(&self, node: Node) -> f64 {
+        let ty = self.ty(node);
+        let width = if ty == ElementType::F64 { 2.0 } else { 1.0 };
+        width
+            * match &self[node] {
+                Expr::Constant(_)
+                | Expr::Var(_)
+                | Expr::Affine(_)
+                | Expr::Load(_)
+                | Expr::Bitcast(..)
+                | Expr::Part(..)
+                | Expr::State(..) => 0.0,
+                Expr::Unary(op, _) => match op {
+                    UnaryOp::Exp2 => 8.0,
+                    UnaryOp::Sqrt | UnaryOp::Rsqrt => 6.0,
+                    UnaryOp::Exp => 12.0,
+                    UnaryOp::Expm1 | UnaryOp::Log | UnaryOp::Logistic | UnaryOp::Tanh => 20.0,
+                    UnaryOp::Log1p | UnaryOp::Erf | UnaryOp::Cbrt => 25.0,
+                    UnaryOp::Sin | UnaryOp::Cos | UnaryOp::Tan => 30.0,
+                    _ => 1.0,
+                },
+                Expr::Binary(BinaryOp::Div, ..) if ty.is_float() => 6.0,
+                Expr::Binary(
+                    BinaryOp::Div | BinaryOp::Rem | BinaryOp::Pow | BinaryOp::Atan2,
+                    ..,
+                ) => 50.0,
+                Expr::Reduce(reduction) => {
+                    let step = match reduction.reducer {
+                        Reducer::Combine(_) | Reducer::Dot | Reducer::Fold => 1.0,
+                        Reducer::ArgMin | Reducer::ArgMax | Reducer::TopK(_) => 4.0,
+                    };
+                    step * reduction.terms() as f64
+                }
+                _ => 1.0,
+            }
+    }
+}
