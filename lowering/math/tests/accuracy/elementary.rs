@@ -1,0 +1,172 @@
+//! The transcendental operations of `ein`, against correctly rounded f64 results.
+
+use runnel_math::Options;
+use runnel_tensor::ElementType::{self, F32, F64};
+use runnel_tensor::{BinaryOp, Scalar, UnaryOp};
+
+use crate::formula::{Formula, TARGETS};
+use crate::measure::{Report, argument_pairs, arguments, ulps, underflows};
+
+/// The bounds of the relaxed formulas for f32 and f64.
+type Bounds = [f64; 2];
+
+type Unary = fn(f64) -> f64;
+type Binary = fn(f64, f64) -> f64;
+
+fn bound(relaxed: Bounds, ty: ElementType, options: Options) -> f64 {
+    match (options.relaxed, ty) {
+        (true, _) => relaxed[usize::from(ty == F64)],
+        (false, F32) => 0.501,
+        (false, _) => 1.0,
+    }
+}
+
+/// The reference crate's own function goes wrong where the result underflows.
+fn logistic(x: f64) -> f64 {
+    if x < -50.0 { pxfm::f_exp(x) } else { pxfm::f_logistic(x) }
+}
+
+/// IEEE 754 has `NaN^0 = 1`, which the reference crate does not always give.
+fn pow(x: f64, y: f64) -> f64 {
+    if y == 0.0 { 1.0 } else { pxfm::f_pow(x, y) }
+}
+
+fn cases() -> impl Iterator<Item = (ElementType, Options)> {
+    [F32, F64].into_iter().flat_map(|ty| TARGETS.map(|options| (ty, options)))
+}
+
+fn unary(op: UnaryOp, ty: ElementType, options: Options) -> Formula {
+    Formula::new(ty, options, |graph, [x, ..]| vec![graph.unary(op, x)])
+}
+
+#[test]
+fn unary_functions_keep_their_bounds() {
+    use UnaryOp::*;
+    let functions: [(UnaryOp, Unary, Bounds); 13] = [
+        (Exp, pxfm::f_exp, [2.0, 1.0]),
+        (Exp2, pxfm::f_exp2, [2.0, 1.0]),
+        (Expm1, pxfm::f_expm1, [2.0, 2.0]),
+        (Log, pxfm::f_log, [2.0, 1.0]),
+        (Log1p, pxfm::f_log1p, [2.0, 2.0]),
+        (Logistic, logistic, [2.5, 2.0]),
+        (Tanh, pxfm::f_tanh, [2.5, 3.0]),
+        (Erf, pxfm::f_erf, [1.5, 1.0]),
+        (Sin, pxfm::f_sin, [2.0, 2.0]),
+        (Cos, pxfm::f_cos, [2.0, 2.0]),
+        (Tan, pxfm::f_tan, [0.501, 1.0]),
+        (Rsqrt, pxfm::f_rsqrt, [1.5, 2.0]),
+        (Cbrt, pxfm::f_cbrt, [0.501, 1.0]),
+    ];
+    let mut report = Report::default();
+    for (op, reference, bounds) in functions {
+        for (ty, options) in cases() {
+            let formula = unary(op, ty, options);
+            let may_flush = options.relaxed && matches!(op, Exp | Exp2 | Logistic);
+            let errors = arguments(ty).into_iter().map(|[x]| {
+                let (actual, expected) = (formula.call(&[x])[0], reference(x.to_f64()));
+                let flushed = may_flush && underflows(ty, expected) && actual.bits() == 0;
+                (if flushed { 0.0 } else { ulps(actual, expected) }, x)
+            });
+            let name = format!("{} {options:?} in {} steps", op.name(), formula.usual_steps());
+            report.check(&name, bound(bounds, ty, options), errors);
+        }
+    }
+    report.finish();
+}
+
+#[test]
+fn binary_functions_keep_their_bounds() {
+    let functions: [(BinaryOp, Binary, Bounds); 2] =
+        [(BinaryOp::Pow, pow, [0.51, 1.0]), (BinaryOp::Atan2, pxfm::f_atan2, [2.0, 1.0])];
+    let mut report = Report::default();
+    for (op, reference, bounds) in functions {
+        for (ty, options) in cases() {
+            let formula =
+                Formula::new(ty, options, |graph, [x, y, ..]| vec![graph.binary(op, x, y)]);
+            let mut pairs = argument_pairs(ty);
+            pairs.extend(extreme_powers(ty));
+            let errors = pairs.into_iter().map(|pair| {
+                (ulps(formula.call(&pair)[0], reference(pair[0].to_f64(), pair[1].to_f64())), pair)
+            });
+            let name = format!("{} {options:?} in {} steps", op.name(), formula.usual_steps());
+            report.check(&name, bound(bounds, ty, options).max(0.51), errors);
+        }
+    }
+    report.finish();
+}
+
+/// Bases with the exponents that take them near overflow, where the logarithm's error is greatest.
+fn extreme_powers(ty: ElementType) -> impl Iterator<Item = [Scalar; 2]> {
+    let reach = if ty == F32 { 88.0 } else { 709.0 };
+    arguments(ty).into_iter().map(move |[x]| {
+        let base = x.to_f64().abs();
+        [base, (reach / base.ln()).copysign(x.to_f64())].map(|value| Scalar::from_f64(ty, value))
+    })
+}
+
+#[test]
+fn constant_powers_keep_their_bounds() {
+    let mut report = Report::default();
+    for exponent in [-4.0, -3.5, -2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.5, 2.0, 3.0, 4.0, 12.0, 0.3] {
+        for (ty, options) in cases().filter(|(_, options)| options.native_scale) {
+            let exponent = Scalar::from_f64(ty, exponent);
+            let formula = Formula::new(ty, options, |graph, [x, ..]| {
+                let exponent = graph.constant(exponent);
+                vec![graph.binary(BinaryOp::Pow, x, exponent)]
+            });
+            let errors = arguments(ty).into_iter().map(|[x]| {
+                let (actual, expected) =
+                    (formula.call(&[x])[0], pow(x.to_f64(), exponent.to_f64()));
+                let flushed = options.relaxed && underflows(ty, expected) && actual.to_f64() == 0.0;
+                (if flushed { 0.0 } else { ulps(actual, expected) }, x)
+            });
+            let name = format!("pow {exponent} {options:?}");
+            report.check(&name, bound([6.0, 7.0], ty, options).max(0.51), errors);
+        }
+    }
+    report.finish();
+}
+
+#[test]
+fn the_angles_nearest_to_a_quarter_turn_keep_their_digits() {
+    let hardest =
+        [(F64, 6_381_956_970_095_103.0 * 2f64.powi(797)), (F32, 16_367_173.0 * 2f64.powi(72))];
+    for (ty, angle) in hardest {
+        for options in TARGETS {
+            let actual = unary(UnaryOp::Cos, ty, options).call(&[Scalar::from_f64(ty, angle)])[0];
+            assert!(pxfm::f_cos(angle).abs() < 1e-8);
+            assert!(ulps(actual, pxfm::f_cos(angle)) <= 1.0, "{actual:?}");
+        }
+    }
+}
+
+#[test]
+fn round_results_are_exact() {
+    use UnaryOp::*;
+    let exact = [
+        (Exp, 0.0, 1.0),
+        (Exp2, -3.0, 0.125),
+        (Log, 1.0, 0.0),
+        (Cos, 0.0, 1.0),
+        (Tanh, 30.0, 1.0),
+        (Erf, -9.0, -1.0),
+        (Logistic, 0.0, 0.5),
+        (Logistic, 50.0, 1.0),
+        (Rsqrt, 1.0, 1.0),
+        (Rsqrt, 16.0, 0.25),
+        (Cbrt, -27.0, -3.0),
+    ];
+    for (op, x, expected) in exact {
+        for (ty, options) in cases() {
+            let actual = unary(op, ty, options).call(&[Scalar::from_f64(ty, x)])[0];
+            assert_eq!(actual.to_f64(), expected, "{op:?}({x}) in {ty}, {options:?}");
+        }
+    }
+}
+
+#[test]
+fn the_hottest_formulas_stay_short() {
+    assert_eq!(unary(UnaryOp::Exp2, F32, TARGETS[0]).usual_steps(), 8);
+    // One of these is the error that the test adds to the estimate.
+    assert_eq!(unary(UnaryOp::Rsqrt, F32, TARGETS[0]).usual_steps(), 9);
+}
