@@ -1,0 +1,267 @@
+//! Writing a selection back as ops.
+
+use runnel_core::{Module, Operation, Region, Value, ValueMap};
+use runnel_ein::{Axis, Computation, Expr, Formula, Graph, Node, Var, Write};
+use runnel_tensor::BinaryOp;
+use rustc_hash::FxHashMap;
+
+use crate::program::Program;
+use crate::select::{Item, Selection, Way};
+use crate::space::{ENode, Kind};
+use crate::term::{Operator, substitute};
+
+/// A new definition. Tensors are known by number, and new ones follow those of the program.
+pub struct Definition {
+    pub formula: Formula,
+    pub scope: usize,
+    /// The tensor of the program that is the first to need it.
+    pub user: usize,
+}
+
+/// The changes that turn a function into a selection.
+#[derive(Default)]
+pub struct Edit {
+    pub definitions: Vec<Definition>,
+    /// Each tensor of the program that is computed otherwise, and the tensor that takes its place.
+    pub replaced: Vec<(usize, usize)>,
+}
+
+impl Edit {
+    pub fn new(selection: &Selection<'_>) -> Self {
+        let menu = selection.menu;
+        let (graph, made) = (menu.space.graph().clone(), FxHashMap::default());
+        let mut emitter = Emitter { selection, graph, made, edit: Self::default(), user: 0 };
+        for tensor in (0..menu.images.len()).filter(|&tensor| selection.is_live(tensor)) {
+            if !matches!(selection.choice(tensor).way, Way::Written) {
+                emitter.replace(tensor);
+            }
+        }
+        emitter.edit
+    }
+
+    /// Changes the function at `position` in `module`, which `program` was read from.
+    pub fn apply(&self, program: &Program<'_>, module: &mut Module, position: usize) {
+        let mut values: Vec<Value> = program.tensors.iter().map(|tensor| tensor.value).collect();
+        let mut insertions: FxHashMap<Value, Vec<(usize, Operation)>> = FxHashMap::default();
+        for definition in &self.definitions {
+            let user = &program.tensors[definition.user];
+            let op =
+                Computation::new(&definition.formula, &values).into_define(module, user.location);
+            values.push(op.results[0]);
+            insertions.entry(user.value).or_default().push((definition.scope, op));
+        }
+        let mut renaming = ValueMap::new();
+        for &(old, new) in &self.replaced {
+            renaming.insert(values[old], renaming.get(values[new]));
+        }
+        let mut splice = Splice { insertions, scopes: 0 };
+        for body in &mut module.body.ops[position].regions {
+            splice.region(body);
+            body.replace_uses(&renaming);
+            body.remove_dead_ops();
+        }
+    }
+}
+
+struct Splice {
+    /// The new ops that follow the definition of each value, and the scope of each.
+    insertions: FxHashMap<Value, Vec<(usize, Operation)>>,
+    scopes: usize,
+}
+
+impl Splice {
+    /// Returns the new ops that belong to a scope around `region`.
+    fn region(&mut self, region: &mut Region) -> Vec<(usize, Operation)> {
+        let scope = self.scopes;
+        self.scopes += 1;
+        let mut hoisted = Vec::new();
+        let mut place = |ops: &mut Vec<Operation>, new: Vec<(usize, Operation)>| {
+            let (here, outside): (Vec<_>, Vec<_>) = new.into_iter().partition(|it| it.0 == scope);
+            ops.extend(here.into_iter().map(|it| it.1));
+            hoisted.extend(outside);
+        };
+        for mut op in std::mem::take(&mut region.ops) {
+            place(&mut region.ops, op.regions.iter_mut().flat_map(|it| self.region(it)).collect());
+            let new = op.results.iter().filter_map(|result| self.insertions.remove(result));
+            let new = new.flatten().collect();
+            region.ops.push(op);
+            place(&mut region.ops, new);
+        }
+        hoisted
+    }
+}
+
+struct Emitter<'a> {
+    selection: &'a Selection<'a>,
+    graph: Graph,
+    /// The new tensors that hold each class.
+    made: FxHashMap<Item, Vec<usize>>,
+    edit: Edit,
+    /// The tensor of the program that is being replaced.
+    user: usize,
+}
+
+impl Emitter<'_> {
+    fn replace(&mut self, tensor: usize) {
+        let menu = self.selection.menu;
+        self.user = tensor;
+        let (shape, access) = (&menu.program.tensors[tensor].ty.shape, &menu.images[tensor].access);
+        let axes = Var::axes(shape);
+        let indices = self.graph.vars(&access.vars);
+        let is_whole = axes.iter().all(|axis| axis.extent == 1 || access.vars.contains(axis));
+        let value = self.element(menu.item(access.class), &indices, is_whole);
+        let indices = self.graph.vars(&axes);
+        let copied = match &self.graph[value] {
+            Expr::Load(load) if load.indices == indices => {
+                let (runnel_ein::Source::Operand(it) | runnel_ein::Source::Result(it)) =
+                    load.source;
+                Some(it).filter(|&it| self.shape(it) == *shape)
+            }
+            _ => None,
+        };
+        let scope = self.scope_for(tensor);
+        let new = copied.unwrap_or_else(|| self.define(&axes, value, scope));
+        self.edit.replaced.push((tensor, new));
+    }
+
+    fn shape(&self, tensor: usize) -> Vec<usize> {
+        let written = &self.selection.menu.program.tensors;
+        match written.get(tensor) {
+            Some(tensor) => tensor.ty.shape.clone(),
+            None => self.edit.definitions[tensor - written.len()].formula.shape(),
+        }
+    }
+
+    fn define(&mut self, axes: &[Var], value: Node, scope: usize) -> usize {
+        let writes = Write::each(&self.graph.vars(axes), &[value]);
+        let formula = Formula::new(&self.graph, &Axis::parallel(axes), &writes);
+        self.edit.definitions.push(Definition { formula, scope, user: self.user });
+        self.selection.menu.images.len() + self.edit.definitions.len() - 1
+    }
+
+    /// An element of a class. `is_only_use` says that nothing else reads what leads here.
+    fn element(&mut self, class: Item, indices: &[Node], is_only_use: bool) -> Node {
+        let (selection, menu) = (self.selection, self.selection.menu);
+        let ty = menu.space.facts(menu.class(class)).ty;
+        let node = match &selection.choice(class).way {
+            Way::Node(node) => node,
+            &Way::Tensor(tensor) => {
+                let zero = self.graph.index(0);
+                let mut full = vec![zero; menu.program.tensors[tensor].ty.rank()];
+                for (axis, &index) in menu.images[tensor].access.vars.iter().zip(indices) {
+                    full[axis.serial as usize] = index;
+                }
+                return self.graph.operand(tensor, ty, &full);
+            }
+            Way::Written | Way::Image => unreachable!("only a tensor of the program has that way"),
+        };
+        let is_only_use =
+            is_only_use && selection.users(class) == 1 && self.is_permutation(node, indices);
+        let (graph, axes) = (&mut self.graph, node.form.axes());
+        match &node.form.kind {
+            Kind::Known(known) => substitute(graph, *known, &axes, indices),
+            Kind::View(view) => {
+                let inner: Vec<Node> =
+                    view.iter().map(|&it| substitute(graph, it, &axes, indices)).collect();
+                self.element(menu.item(node.children[0]), &inner, is_only_use)
+            }
+            _ if is_only_use || self.is_inlined(class, node) => self.compute(node, indices),
+            _ => {
+                let tensor = self.materialise(class, node);
+                self.graph.operand(tensor, ty, indices)
+            }
+        }
+    }
+
+    /// Whether `indices` visit each element of `node` once.
+    fn is_permutation(&self, node: &ENode, indices: &[Node]) -> bool {
+        indices.iter().zip(&node.form.shape).enumerate().all(|(position, (index, &extent))| {
+            matches!(self.graph[*index], Expr::Var(var) if var.extent == extent)
+                && !indices[..position].contains(index)
+        })
+    }
+
+    /// Whether a class is written out at each use, as a mask or a splat is.
+    fn is_inlined(&self, class: Item, node: &ENode) -> bool {
+        let is_elementwise = |&item: &Item| self.selection.choice(item).terms == 0.0;
+        let menu = self.selection.menu;
+        node.form.operator() == Some(Operator::Keep) || {
+            let items = self.selection.items_under(class);
+            items.len() < 8
+                && !items.iter().any(|&item| menu.is_tensor(item))
+                && items.iter().chain([&class]).all(is_elementwise)
+        }
+    }
+
+    fn compute(&mut self, node: &ENode, indices: &[Node]) -> Node {
+        let Kind::Compute(operator, subscripts) = &node.form.kind else {
+            unreachable!("no other node is computed")
+        };
+        let reduced = node.form.reduced.iter().enumerate();
+        let bound: Vec<Var> =
+            reduced.map(|(serial, &extent)| Var::reduced(serial, extent)).collect();
+        let values = [indices, &self.graph.vars(&bound)].concat();
+        let (mut operands, mut divisors) = (Vec::new(), Vec::new());
+        for (&child, subscripts) in node.children.iter().zip(subscripts) {
+            let child = self.selection.menu.item(child);
+            let indices: Vec<Node> = subscripts.iter().map(|&it| values[it as usize]).collect();
+            let can_divide = *operator == Operator::Product && bound.is_empty();
+            match can_divide.then(|| self.divisor(child, &indices)).flatten() {
+                Some(divisor) => divisors.push(divisor),
+                None => operands.push(self.element(child, &indices, false)),
+            }
+        }
+        if operands.is_empty() {
+            let ty = self.graph.ty(divisors[0]);
+            operands.push(self.graph.float(ty, 1.0));
+        }
+        let value = operator.build(&mut self.graph, &bound, &operands);
+        divisors.into_iter().fold(value, |value, divisor| self.graph.div(value, divisor))
+    }
+
+    /// The element that a class is the reciprocal of. Dividing by it keeps the written rounding.
+    fn divisor(&mut self, class: Item, indices: &[Node]) -> Option<Node> {
+        let menu = self.selection.menu;
+        let Way::Node(node) = &self.selection.choice(class).way else { return None };
+        let Kind::Compute(Operator::Binary(BinaryOp::Div), subscripts) = &node.form.kind else {
+            return None;
+        };
+        let Kind::Known(one) = menu.space.facts(node.children[0]).definition.form.kind else {
+            return None;
+        };
+        self.graph.as_constant(one).filter(|it| it.ty().is_float() && it.to_f64() == 1.0)?;
+        let indices: Vec<Node> = subscripts[1].iter().map(|&it| indices[it as usize]).collect();
+        Some(self.element(menu.item(node.children[1]), &indices, false))
+    }
+
+    fn materialise(&mut self, class: Item, node: &ENode) -> usize {
+        let program = self.selection.menu.program;
+        let is_visible = |&tensor: &usize| {
+            let scope = self.edit.definitions[tensor - program.tensors.len()].scope;
+            program.encloses(scope, program.tensors[self.user].scope)
+        };
+        if let Some(tensor) = self.made.get(&class).into_iter().flatten().copied().find(is_visible)
+        {
+            return tensor;
+        }
+        let axes = node.form.axes();
+        let indices = self.graph.vars(&axes);
+        let value = self.compute(node, &indices);
+        let tensor = self.define(&axes, value, self.scope_for(class));
+        self.made.entry(class).or_default().push(tensor);
+        tensor
+    }
+
+    /// Where to compute an item: outside every loop that it does not depend on, but inside any
+    /// branch that is left.
+    fn scope_for(&self, item: Item) -> usize {
+        let program = self.selection.menu.program;
+        let read = self.selection.tensors_under(item).into_iter();
+        let home = read.map(|tensor| program.tensors[tensor].scope).max().unwrap_or(0);
+        let mut scope = program.tensors[self.user].scope;
+        while program.scopes[scope].frequency > program.scopes[home].frequency {
+            scope = program.scopes[scope].parent.unwrap_or(home);
+        }
+        scope
+    }
+}

@@ -1,0 +1,107 @@
+//! The pass: from a module, through a few candidates, to the cheapest of them.
+
+use runnel_core::{Builtin, Diagnostic, Location, Module, Pass};
+use runnel_ein::FloatMode;
+
+use crate::emit::Edit;
+use crate::program::Program;
+use crate::report::{Report, describe};
+use crate::rules::Rules;
+use crate::search::saturate;
+use crate::select::{Gain, Menu, Selection};
+use crate::space::{Space, decompose};
+
+/// The cost of running a module, in any one unit. It is infinite if the module cannot be run.
+pub type Price<'a> = &'a dyn Fn(&Module) -> f64;
+
+/// How to optimise.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Options<'a> {
+    /// What may be done with floats.
+    pub float: FloatMode,
+    /// Rules beside the built-in ones.
+    pub rules: Rules,
+    /// Chooses among the pass's few candidates, of which the module as it was is one. Without
+    /// it, the pass goes by its own estimate.
+    pub price: Option<Price<'a>>,
+}
+
+/// Rewrites the `ein.define` ops of every function into a cheaper form, where it finds one.
+/// Every other op stays exactly as it was.
+pub fn optimize(module: &mut Module, options: &Options<'_>) -> Report {
+    let mut report = Report::default();
+    for position in 0..module.body.ops.len() {
+        if module.body.ops[position].is(Builtin::Func)
+            && let Some(better) = optimize_function(module, position, options, &mut report)
+        {
+            *module = better;
+        }
+    }
+    report
+}
+
+fn optimize_function(
+    module: &Module,
+    position: usize,
+    options: &Options<'_>,
+    report: &mut Report,
+) -> Option<Module> {
+    let function = &module.body.ops[position];
+    let program = Program::new(module, function);
+    let mut space = Space::new(&program, options.float);
+    let images = decompose(&mut space, &program);
+    let pinned = images.iter().zip(&program.tensors).filter(|(_, tensor)| tensor.pinned);
+    let needed: Vec<_> = pinned.map(|(image, _)| image.access.class).collect();
+    let rules: Vec<_> = Rules::built_in().iter().chain(options.rules.iter()).collect();
+    report.reached_limit |= saturate(&mut space, &rules, &needed);
+
+    let menu = Menu::new(&program, &space, &images);
+    let mut selection = Selection::new(&menu);
+    let written_cost = selection.cost();
+    let price = |module: &Module| options.price.map(|it| it(module));
+    let (mut best, mut lowest) = (None, None);
+    for gain in [Gain::Decisive, Gain::Clear, Gain::Hoisting] {
+        if !selection.improve(gain) {
+            continue;
+        }
+        let edit = Edit::new(&selection);
+        let mut candidate = module.clone();
+        edit.apply(&program, &mut candidate, position);
+        // A small gain has to show in the price. A decisive one only must not be contradicted.
+        let margin = if gain == Gain::Decisive { 1.0 } else { 0.95 };
+        let (old, new) = (*lowest.get_or_insert_with(|| price(module)), price(&candidate));
+        if old.zip(new).is_none_or(|(old, new)| new <= margin * old) {
+            (best, lowest) = (Some((candidate, selection.clone(), edit)), Some(new));
+        }
+    }
+    report.cost_before += written_cost;
+    report.cost_after += best.as_ref().map_or(written_cost, |best| best.1.cost());
+    let (candidate, selection, edit) = best?;
+    report.rewrites.extend(describe(module, function, &selection, &edit));
+    Some(candidate)
+}
+
+/// The pass `algebra`. Its options are `float=MODE` and any number of `rules=FILE`.
+pub fn pass() -> Pass {
+    let description = "Finds a cheaper order of evaluation (options: float=MODE rules=FILE)";
+    Pass::with_options("algebra", description, |module, text| {
+        let error = |message: String| Diagnostic::new(&Location::unknown(), message);
+        let mut options = Options::default();
+        for option in text.split([' ', ',']).filter(|option| !option.is_empty()) {
+            match option.split_once('=') {
+                Some(("float", mode)) => {
+                    options.float = mode.parse().map_err(|cause| error(format!("{cause}")))?;
+                }
+                Some(("rules", path)) => {
+                    let text = std::fs::read_to_string(path)
+                        .map_err(|cause| error(format!("cannot read {path}: {cause}")))?;
+                    options.rules.load(path, &text)?;
+                }
+                _ => return Err(error(format!("the pass 'algebra' has no option '{option}'"))),
+            }
+        }
+        optimize(module, &options);
+        Ok(())
+    })
+}

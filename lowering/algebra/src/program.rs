@@ -1,0 +1,129 @@
+//! A function as a flat list of tensors, which is all that the search knows of the IR.
+
+use std::borrow::Cow;
+
+use runnel_core::{Location, Module, Operation, Region, Value};
+use runnel_ein::{Ein, Expr, Formula, constant_of, formula_of};
+use runnel_tensor::{Comparison, TensorType};
+use rustc_hash::FxHashMap;
+
+use crate::definitions::definitions;
+
+/// How often a loop is taken to run when its condition holds no bound.
+const USUAL_TRIPS: f64 = 16.0;
+
+/// A region. They are numbered in the order in which they open, so an inner one has the higher
+/// number.
+#[derive(Clone, Copy, Debug)]
+pub struct Scope {
+    pub parent: Option<usize>,
+    /// How often it runs for each call of the function.
+    pub frequency: f64,
+}
+
+/// A tensor of the function as it was written.
+#[derive(Debug)]
+pub struct Written<'a> {
+    pub value: Value,
+    pub ty: TensorType,
+    pub scope: usize,
+    pub location: &'a Location,
+    /// A definition of it alone, if its op has one.
+    pub formula: Option<Cow<'a, Formula>>,
+    /// The numbers of the tensors that `formula` reads.
+    pub operands: Vec<usize>,
+    /// Whether something other than such a definition uses it.
+    pub pinned: bool,
+}
+
+/// The tensors of a function, in the order of their definitions.
+#[derive(Debug, Default)]
+pub struct Program<'a> {
+    pub tensors: Vec<Written<'a>>,
+    pub scopes: Vec<Scope>,
+    numbers: FxHashMap<Value, usize>,
+}
+
+impl<'a> Program<'a> {
+    pub fn new(module: &Module, function: &'a Operation) -> Self {
+        let mut program = Self::default();
+        for body in &function.regions {
+            program.read(module, function, body, Scope { parent: None, frequency: 1.0 });
+        }
+        program
+    }
+
+    /// Whether `inner` is `outer` or lies inside it.
+    pub fn encloses(&self, outer: usize, inner: usize) -> bool {
+        std::iter::successors(Some(inner), |&scope| self.scopes[scope].parent).any(|s| s == outer)
+    }
+
+    /// Whether the definition of `user` may read `tensor`.
+    pub fn is_available(&self, tensor: usize, user: usize) -> bool {
+        tensor < user && self.encloses(self.tensors[tensor].scope, self.tensors[user].scope)
+    }
+
+    /// How often a tensor is computed for each call of the function.
+    pub fn frequency(&self, tensor: usize) -> f64 {
+        self.scopes[self.tensors[tensor].scope].frequency
+    }
+
+    fn read(&mut self, module: &Module, owner: &'a Operation, region: &'a Region, scope: Scope) {
+        let number = self.scopes.len();
+        self.scopes.push(scope);
+        for &argument in &region.arguments {
+            self.add(module, argument, number, &owner.location);
+        }
+        for op in &region.ops {
+            let frequency = scope.frequency * trip_count(op);
+            for inner in &op.regions {
+                self.read(module, op, inner, Scope { parent: Some(number), frequency });
+            }
+            let operands: Vec<usize> =
+                op.operands.iter().filter_map(|value| self.numbers.get(value).copied()).collect();
+            let definitions = definitions(module, op);
+            if definitions.is_empty() {
+                operands.iter().for_each(|&operand| self.tensors[operand].pinned = true);
+            }
+            for &result in &op.results {
+                self.add(module, result, number, &op.location);
+            }
+            for (formula, result) in definitions.into_iter().zip(&op.results) {
+                let tensor = &mut self.tensors[self.numbers[result]];
+                (tensor.formula, tensor.operands) = (Some(formula), operands.clone());
+            }
+        }
+    }
+
+    fn add(&mut self, module: &Module, value: Value, scope: usize, location: &'a Location) {
+        let Some(ty) = module.tensor_type(value).cloned() else { return };
+        self.numbers.insert(value, self.tensors.len());
+        let (formula, operands, pinned) = (None, Vec::new(), false);
+        self.tensors.push(Written { value, ty, scope, location, formula, operands, pinned });
+    }
+}
+
+/// How often the regions of `op` are likely to run: for a loop, the least constant that its
+/// condition keeps a counter under.
+pub fn trip_count(op: &Operation) -> f64 {
+    if !op.is(Ein::While) {
+        return 1.0;
+    }
+    let mut bounds = Vec::new();
+    for inner in &op.regions[0].ops {
+        let scalar = constant_of_scalar(inner);
+        bounds.extend(scalar.filter(|bound| bound.ty().is_integer()));
+        let Some(graph) = formula_of(inner).map(Formula::graph) else { continue };
+        for node in graph.nodes() {
+            if let Expr::Compare(Comparison::Lt | Comparison::Le, _, bound) = graph[node] {
+                bounds.extend(graph.as_constant(bound).filter(|bound| bound.ty().is_integer()));
+            }
+        }
+    }
+    let bounds = bounds.into_iter().map(|bound| bound.to_f64()).filter(|&bound| bound >= 1.0);
+    bounds.reduce(f64::min).unwrap_or(USUAL_TRIPS)
+}
+
+fn constant_of_scalar(op: &Operation) -> Option<runnel_tensor::Scalar> {
+    constant_of(op).filter(|data| data.ty().rank() == 0).map(|data| data.get(0))
+}

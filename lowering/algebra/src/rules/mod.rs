@@ -1,0 +1,199 @@
+//! Identities as data: reading them, checking them, and matching them.
+
+mod binding;
+mod matcher;
+mod parse;
+mod resolve;
+mod validate;
+
+use std::sync::{Arc, LazyLock};
+
+use runnel_core::{Diagnostic, Location};
+use runnel_ein::FloatMode;
+use runnel_tensor::{BinaryOp, Comparison, ElementType, UnaryOp};
+
+pub use matcher::matches;
+
+use crate::term::Operator;
+
+const BUILT_IN: [(&str, &str); 4] = [
+    ("distribute.rules", include_str!("../../rules/distribute.rules")),
+    ("factor.rules", include_str!("../../rules/factor.rules")),
+    ("powers.rules", include_str!("../../rules/powers.rules")),
+    ("distances.rules", include_str!("../../rules/distances.rules")),
+];
+
+/// A set of rules that have been checked. It is cheap to clone.
+///
+/// ```
+/// let mut rules = runnel_algebra::Rules::default();
+/// rules.load("good.rules", "rule split needs fast: exp(a[i] + b[j]) = exp(a[i]) * exp(b[j])")?;
+/// let error = rules.load("bad.rules", "rule wrong needs fast: exp(a * b) = exp(a) * exp(b)");
+/// assert!(error.unwrap_err().to_string().starts_with("bad.rules:1:6: error: the rule 'wrong' is false"));
+/// # Ok::<(), runnel_core::Diagnostic>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    rules: Vec<Arc<Rule>>,
+}
+
+impl Rules {
+    /// Adds the rules in `text`, which came from the file `name`.
+    ///
+    /// Each is tried on random inputs. If one is malformed or false, none is added.
+    pub fn load(&mut self, name: &str, text: &str) -> Result<(), Diagnostic> {
+        let rules = parse::parse(name, text)?;
+        for (position, rule) in rules.iter().enumerate() {
+            let mut earlier = Self::built_in().iter().chain(self.iter()).chain(&rules[..position]);
+            if let Some(other) = earlier.find(|other| other.name == rule.name) {
+                let message = format!("there is already a rule named '{}'", rule.name);
+                let error = Diagnostic::new(&rule.location, message);
+                return Err(error.with_note(&other.location, "it is defined here"));
+            }
+            validate::validate(rule)?;
+        }
+        self.rules.extend(rules.into_iter().map(Arc::new));
+        Ok(())
+    }
+
+    /// The rules that are always there. A test checks them, so that no compilation has to.
+    pub(crate) fn built_in() -> &'static Self {
+        static RULES: LazyLock<Rules> = LazyLock::new(|| {
+            let parse = |(name, text)| parse::parse(name, text).expect("built-in rules are valid");
+            let rules = BUILT_IN.into_iter().flat_map(parse).map(Arc::new).collect();
+            Rules { rules }
+        });
+        &RULES
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().map(|rule| &**rule)
+    }
+}
+
+/// An index of a rule, by number. It stands for a group of the program's indices.
+type Index = usize;
+
+/// One side of a rule, or a part of one.
+#[derive(Clone, Debug, PartialEq)]
+enum Pattern {
+    Number(f64),
+    /// The number of values of the indices of this dimension.
+    Size(usize),
+    Tensor(usize, Vec<Index>),
+    /// An operator, the indices that it binds, and its operands.
+    Compound(Operator, Vec<Index>, Vec<Pattern>),
+}
+
+impl Pattern {
+    /// This pattern and every one inside it.
+    fn parts(&self) -> Vec<&Self> {
+        let mut parts = vec![self];
+        if let Self::Compound(_, _, operands) = self {
+            parts.extend(operands.iter().flat_map(Self::parts));
+        }
+        parts
+    }
+
+    /// How often `tensor` appears.
+    fn uses(&self, tensor: usize) -> usize {
+        self.parts()
+            .into_iter()
+            .filter(|it| matches!(it, Self::Tensor(used, _) if *used == tensor))
+            .count()
+    }
+
+    /// The value of arithmetic on numbers and sizes, or NaN for anything else.
+    fn number(&self, size: &dyn Fn(usize) -> f64) -> f64 {
+        let (operator, operands) = match self {
+            Self::Number(number) => return *number,
+            Self::Size(dimension) => return size(*dimension),
+            Self::Compound(operator, bound, operands) if bound.is_empty() => (operator, operands),
+            _ => return f64::NAN,
+        };
+        let values: Vec<f64> = operands.iter().map(|operand| operand.number(size)).collect();
+        match (operator, &values[..]) {
+            (Operator::Product, _) => values.iter().product(),
+            (Operator::Binary(BinaryOp::Add), [x, y]) => x + y,
+            (Operator::Binary(BinaryOp::Sub), [x, y]) => x - y,
+            (Operator::Binary(BinaryOp::Div), [x, y]) => x / y,
+            _ => f64::NAN,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+struct IndexInfo {
+    name: String,
+    /// Indices with one dimension have one extent.
+    dimension: usize,
+    /// Whether no reduction binds it.
+    is_free: bool,
+}
+
+#[derive(Clone, Debug)]
+struct TensorInfo {
+    name: String,
+    dimensions: Vec<usize>,
+}
+
+/// An identity, which is used from left to right.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub name: Arc<str>,
+    /// Whether a match is only used if it lowers the complexity.
+    pub must_simplify: bool,
+    mode: FloatMode,
+    location: Location,
+    left: Pattern,
+    right: Pattern,
+    conditions: Vec<(Pattern, Comparison, Pattern)>,
+    indices: Vec<IndexInfo>,
+    tensors: Vec<TensorInfo>,
+    /// Whether both sides are polynomials with whole coefficients. Such an identity of the real
+    /// numbers holds for integers that wrap, too.
+    is_polynomial: bool,
+}
+
+impl Rule {
+    /// Whether the rule may be used on elements of type `ty`, for which `mode` holds.
+    pub fn applies(&self, ty: ElementType, mode: FloatMode) -> bool {
+        let is_usual_float = ty.is_float() && ty.bits() >= 16;
+        self.mode <= mode && (is_usual_float || ty.is_integer() && self.is_polynomial)
+    }
+
+    fn allows(&self, size: &dyn Fn(usize) -> f64) -> bool {
+        let holds = |(x, op, y): &(Pattern, Comparison, Pattern)| {
+            op.holds_for(x.number(size).partial_cmp(&y.number(size)))
+        };
+        self.conditions.iter().all(holds)
+    }
+}
+
+fn is_polynomial(pattern: &Pattern) -> bool {
+    pattern.parts().into_iter().all(|part| match part {
+        Pattern::Number(number) => number.fract() == 0.0 && number.abs() < 1e15,
+        Pattern::Size(_) | Pattern::Tensor(..) => true,
+        Pattern::Compound(operator, ..) => matches!(
+            operator,
+            Operator::Product
+                | Operator::Keep
+                | Operator::Reduce(BinaryOp::Mul)
+                | Operator::Unary(UnaryOp::Neg)
+                | Operator::Binary(BinaryOp::Add | BinaryOp::Sub)
+        ),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_rule_is_true_in_the_mode_that_it_states() {
+        for rule in Rules::built_in().iter() {
+            validate::validate(rule).unwrap_or_else(|error| panic!("{error}"));
+        }
+        assert!(Rules::built_in().iter().count() >= BUILT_IN.len());
+    }
+}

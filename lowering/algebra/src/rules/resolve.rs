@@ -1,0 +1,321 @@
+//! From the parse tree of one rule to its patterns, checking its names and indices.
+
+use pest::iterators::Pair;
+use runnel_core::{Diagnostic, Location};
+use runnel_ein::FloatMode;
+use runnel_tensor::ElementType::F64;
+use runnel_tensor::{BinaryOp, Comparison, UnaryOp};
+
+use super::parse::Syntax;
+use super::{Index, IndexInfo, Pattern, Rule, TensorInfo, is_polynomial};
+use crate::term::Operator;
+
+const MOST_DEPTH: usize = 128;
+const MOST_PARTS: usize = 1000;
+const MOST_INDICES: usize = 32;
+
+type Tree<'t> = Pair<'t, Syntax>;
+type Outcome<T> = Result<T, Diagnostic>;
+
+/// The rule that `definition` states.
+pub fn resolve(file: &str, text: &str, definition: Tree<'_>) -> Outcome<Rule> {
+    let parts = children(&definition);
+    let of_kind = |kind| parts.iter().filter(move |part| part.as_rule() == kind);
+    let (name, mode) = (&parts[0], &parts[1]);
+    let sides: Vec<&Tree<'_>> = of_kind(Syntax::sum).collect();
+    let mut resolver = Resolver { file, text, ..Resolver::default() };
+    resolver.mode =
+        mode.as_str().parse().map_err(|cause| resolver.error(mode, format!("{cause}")))?;
+    resolver.shorthands = of_kind(Syntax::shorthand).map(children).collect();
+
+    let left = resolver.pattern(sides[0])?;
+    if !matches!(left, Pattern::Compound(..)) {
+        return Err(resolver.error(sides[0], "the left side must be an operation"));
+    }
+    for (number, tensor) in resolver.tensors.iter().enumerate() {
+        let is_plain = |part: &&Pattern| matches!(part, Pattern::Tensor(it, indices) if *it == number && are_distinct(indices));
+        if !left.parts().iter().any(is_plain) {
+            let message = format!("'{}' needs distinct indices somewhere on the left", tensor.name);
+            return Err(resolver.error(sides[0], message));
+        }
+    }
+    resolver.left_dimensions = Some(resolver.dimensions.len());
+    let right = resolver.pattern(sides[1])?;
+    let conditions = of_kind(Syntax::comparison).map(|tree| resolver.condition(tree));
+    let conditions = conditions.collect::<Outcome<_>>()?;
+
+    let root = |dimension: &mut usize| *dimension = resolver.root(*dimension);
+    let (mut indices, mut tensors) = (resolver.indices.clone(), resolver.tensors.clone());
+    indices.iter_mut().for_each(|index| root(&mut index.dimension));
+    tensors.iter_mut().flat_map(|tensor| &mut tensor.dimensions).for_each(root);
+    Ok(Rule {
+        name: name.as_str().into(),
+        must_simplify: of_kind(Syntax::simpler).next().is_some(),
+        mode: resolver.mode,
+        location: Location::in_text(file, text, name.as_span().start()),
+        is_polynomial: is_polynomial(&left) && is_polynomial(&right),
+        left,
+        right,
+        conditions,
+        indices,
+        tensors,
+    })
+}
+
+pub fn are_distinct(indices: &[Index]) -> bool {
+    (0..indices.len()).all(|position| !indices[..position].contains(&indices[position]))
+}
+
+/// The parts of a tree, without its punctuation.
+fn children<'t>(tree: &Tree<'t>) -> Vec<Tree<'t>> {
+    use Syntax::*;
+    let is_punctuation = |part: &Tree<'_>| {
+        let words = [rule_word, needs_word, let_word, where_word, size_word];
+        let marks = [colon, semicolon, comma, equals, open, close, close_square];
+        words.contains(&part.as_rule()) || marks.contains(&part.as_rule())
+    };
+    tree.clone().into_inner().filter(|part| !is_punctuation(part)).collect()
+}
+
+#[derive(Default)]
+struct Resolver<'t> {
+    file: &'t str,
+    text: &'t str,
+    mode: FloatMode,
+    /// The head and the body of each shorthand that may be used here.
+    shorthands: Vec<Vec<Tree<'t>>>,
+    /// The bound indices in scope, innermost last.
+    scope: Vec<(&'t str, Index)>,
+    indices: Vec<IndexInfo>,
+    tensors: Vec<TensorInfo>,
+    /// Each name of an index, and an earlier dimension that has its extent, or else its own.
+    dimensions: Vec<(&'t str, usize)>,
+    /// How many dimensions the left side has, once it has been read.
+    left_dimensions: Option<usize>,
+    depth: usize,
+    parts: usize,
+}
+
+impl<'t> Resolver<'t> {
+    fn error(&self, at: &Tree<'_>, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(&Location::in_text(self.file, self.text, at.as_span().start()), message)
+    }
+
+    fn condition(&mut self, tree: &Tree<'t>) -> Outcome<(Pattern, Comparison, Pattern)> {
+        use Comparison::*;
+        let parts = children(tree);
+        let relations = [("==", Eq), ("!=", Ne), ("<", Lt), ("<=", Le), (">", Gt), (">=", Ge)];
+        let relation = relations.into_iter().find(|row| row.0 == parts[1].as_str());
+        let [left, right] = [&parts[0], &parts[2]].map(|side| match self.pattern(side)? {
+            pattern if !pattern.number(&|it| it as f64 + 1.0).is_nan() => Ok(pattern),
+            _ => Err(self.error(side, "a condition compares arithmetic on numbers and sizes")),
+        });
+        Ok((left?, relation.map_or(Eq, |row| row.1), right?))
+    }
+
+    fn pattern(&mut self, tree: &Tree<'t>) -> Outcome<Pattern> {
+        self.depth += 1;
+        self.parts += 1;
+        if self.depth > MOST_DEPTH || self.parts > MOST_PARTS || self.indices.len() > MOST_INDICES {
+            return Err(self.error(tree, "this rule is too large"));
+        }
+        let parts = children(tree);
+        let pattern = match tree.as_rule() {
+            Syntax::sum | Syntax::product => self.chain(&parts)?,
+            Syntax::reduction => self.reduction(&parts)?,
+            Syntax::negation => match self.pattern(&parts[0])? {
+                Pattern::Number(number) => Pattern::Number(-number),
+                operand => apply(Operator::Unary(UnaryOp::Neg), vec![operand]),
+            },
+            Syntax::power => self.power(&parts)?,
+            Syntax::size => self.size(&parts[0])?,
+            Syntax::call => self.call(&parts)?,
+            Syntax::tensor => self.tensor(&parts)?,
+            _ => Pattern::Number(tree.as_str().parse().unwrap_or(f64::INFINITY)),
+        };
+        self.depth -= 1;
+        Ok(pattern)
+    }
+
+    fn chain(&mut self, parts: &[Tree<'t>]) -> Outcome<Pattern> {
+        let mut total = self.pattern(&parts[0])?;
+        for step in parts[1..].chunks(2) {
+            let operands = vec![total, self.pattern(&step[1])?];
+            total = match step[0].as_str() {
+                "+" => apply(Operator::Binary(BinaryOp::Add), operands),
+                "-" => apply(Operator::Binary(BinaryOp::Sub), operands),
+                "/" => apply(Operator::Binary(BinaryOp::Div), operands),
+                _ => self.product(Vec::new(), operands),
+            };
+        }
+        Ok(total)
+    }
+
+    /// Only a strict rule depends on how its products are bracketed.
+    fn product(&self, bound: Vec<Index>, operands: Vec<Pattern>) -> Pattern {
+        let may_splice = self.mode > FloatMode::Strict || operands.len() == 1;
+        let factors = operands.into_iter().flat_map(|operand| match operand {
+            Pattern::Compound(Operator::Product, sums, inner) if may_splice && sums.is_empty() => {
+                inner
+            }
+            other => vec![other],
+        });
+        Pattern::Compound(Operator::Product, bound, factors.collect())
+    }
+
+    fn power(&mut self, parts: &[Tree<'t>]) -> Outcome<Pattern> {
+        let mut power = self.pattern(&parts[0])?;
+        let Some(exponent) = parts.get(1) else { return Ok(power) };
+        let count = exponent.as_str().parse().ok().filter(|count| (1..=8).contains(count));
+        let message = "'^' takes a whole number from 1 to 8; use pow(x, y) for other powers";
+        for _ in 1..count.ok_or_else(|| self.error(exponent, message))? {
+            let factors = vec![power, self.pattern(&parts[0])?];
+            power = self.product(Vec::new(), factors);
+        }
+        Ok(power)
+    }
+
+    fn reduction(&mut self, parts: &[Tree<'t>]) -> Outcome<Pattern> {
+        let (names, body) = (&parts[1..parts.len() - 1], &parts[parts.len() - 1]);
+        let outer = self.scope.len();
+        for name in names {
+            if self.scope[outer..].iter().any(|bound| bound.0 == name.as_str()) {
+                return Err(
+                    self.error(name, format!("the index '{}' is bound twice", name.as_str()))
+                );
+            }
+            let index = self.new_index(name.as_str(), false);
+            self.scope.push((name.as_str(), index));
+        }
+        let body = self.pattern(body)?;
+        let bound: Vec<Index> = self.scope.drain(outer..).map(|bound| bound.1).collect();
+        for (name, &index) in names.iter().zip(&bound) {
+            let dimension = self.root(self.indices[index].dimension);
+            if self.left_dimensions.is_some_and(|known| dimension >= known) {
+                let message = format!("nothing says how far '{}' runs", name.as_str());
+                return Err(self.error(name, message));
+            }
+        }
+        let op = match parts[0].as_str() {
+            "sum" => return Ok(self.product(bound, vec![body])),
+            "product" => BinaryOp::Mul,
+            "minimum" => BinaryOp::Min,
+            _ => BinaryOp::Max,
+        };
+        Ok(Pattern::Compound(Operator::Reduce(op), bound, vec![body]))
+    }
+
+    fn size(&mut self, name: &Tree<'t>) -> Outcome<Pattern> {
+        let Some(known) = self.left_dimensions else {
+            return Err(self.error(name, "the left side cannot use a size"));
+        };
+        let bound = self.scope.iter().rfind(|bound| bound.0 == name.as_str());
+        let dimension = bound.map(|bound| self.indices[bound.1].dimension);
+        let dimension = dimension.or(self.dimensions.iter().position(|it| it.0 == name.as_str()));
+        let dimension = dimension.map(|it| self.root(it)).filter(|&it| it < known);
+        dimension.map(Pattern::Size).ok_or_else(|| self.unbound_index(name))
+    }
+
+    fn call(&mut self, parts: &[Tree<'t>]) -> Outcome<Pattern> {
+        let name = parts[0].as_str();
+        let unary = UnaryOp::from_name(name).filter(|op| op.accepts(F64));
+        let binary = BinaryOp::from_name(name).filter(|op| op.accepts(F64));
+        let (operator, count) = match (unary, binary) {
+            (Some(op), _) => (Operator::Unary(op), 1),
+            (_, Some(BinaryOp::Mul)) => (Operator::Product, 2),
+            (_, Some(op)) => (Operator::Binary(op), 2),
+            _ if name == "keep" && self.left_dimensions.is_some() => (Operator::Keep, 1),
+            _ if name == "keep" => {
+                return Err(self.error(&parts[0], "the left side cannot use 'keep'"));
+            }
+            _ => return Err(self.error(&parts[0], format!("there is no function '{name}'"))),
+        };
+        if parts.len() != count + 1 {
+            let wanted = if count == 1 { "one argument" } else { "two arguments" };
+            return Err(self.error(&parts[0], format!("'{name}' takes {wanted}")));
+        }
+        Ok(apply(operator, parts[1..].iter().map(|it| self.pattern(it)).collect::<Outcome<_>>()?))
+    }
+
+    fn tensor(&mut self, parts: &[Tree<'t>]) -> Outcome<Pattern> {
+        let name = parts[0].as_str();
+        let heads: Vec<_> = self.shorthands.iter().map(|it| children(&it[0])).collect();
+        let shorthand = heads.iter().rposition(|head| head[0].as_str() == name);
+        let known = self.tensors.iter().position(|tensor| tensor.name == name);
+        let rank = match (shorthand, known) {
+            (Some(shorthand), _) => heads[shorthand].len() - 1,
+            (_, Some(known)) => self.tensors[known].dimensions.len(),
+            _ if self.left_dimensions.is_none() => parts.len() - 1,
+            _ => return Err(self.error(&parts[0], format!("'{name}' is not on the left side"))),
+        };
+        if rank != parts.len() - 1 {
+            let count =
+                |n: usize| if n == 1 { "1 index".to_owned() } else { format!("{n} indices") };
+            let message =
+                format!("'{name}' has {} here, but {} before", count(parts.len() - 1), count(rank));
+            return Err(self.error(&parts[0], message));
+        }
+        let indices: Vec<Index> =
+            parts[1..].iter().map(|it| self.index(it)).collect::<Outcome<_>>()?;
+        if let Some(shorthand) = shorthand {
+            let formals = heads[shorthand][1..].iter().map(|formal| formal.as_str());
+            let scope = std::mem::replace(&mut self.scope, formals.zip(indices).collect());
+            let later = self.shorthands.split_off(shorthand);
+            let pattern = self.pattern(&later[0][1]);
+            self.shorthands.extend(later);
+            self.scope = scope;
+            return pattern;
+        }
+        let dimensions: Vec<usize> = indices.iter().map(|&it| self.indices[it].dimension).collect();
+        let Some(tensor) = known else {
+            self.tensors.push(TensorInfo { name: name.to_owned(), dimensions });
+            return Ok(Pattern::Tensor(self.tensors.len() - 1, indices));
+        };
+        for (position, &dimension) in dimensions.iter().enumerate() {
+            let (used, declared) =
+                (self.root(dimension), self.root(self.tensors[tensor].dimensions[position]));
+            if used != declared && self.left_dimensions.is_some_and(|known| used < known) {
+                let (used, declared) = (&parts[position + 1], self.dimensions[declared].0);
+                let message = format!(
+                    "'{}' indexes '{name}' where '{declared}' does, and their sizes may differ",
+                    used.as_str()
+                );
+                return Err(self.error(used, message));
+            }
+            self.dimensions[used.max(declared)].1 = used.min(declared);
+        }
+        Ok(Pattern::Tensor(tensor, indices))
+    }
+
+    fn index(&mut self, name: &Tree<'t>) -> Outcome<Index> {
+        let bound = self.scope.iter().rfind(|bound| bound.0 == name.as_str()).map(|bound| bound.1);
+        let free = self.indices.iter().position(|it| it.is_free && it.name == name.as_str());
+        match bound.or(free) {
+            Some(index) => Ok(index),
+            None if self.left_dimensions.is_none() => Ok(self.new_index(name.as_str(), true)),
+            None => Err(self.unbound_index(name)),
+        }
+    }
+
+    fn unbound_index(&self, name: &Tree<'_>) -> Diagnostic {
+        let message = "is neither free on the left side nor bound by a reduction here";
+        self.error(name, format!("the index '{}' {message}", name.as_str()))
+    }
+
+    fn new_index(&mut self, name: &'t str, is_free: bool) -> Index {
+        let count = self.dimensions.len();
+        let dimension = self.dimensions.iter().position(|it| it.0 == name).unwrap_or(count);
+        self.dimensions.extend((dimension == count).then_some((name, count)));
+        self.indices.push(IndexInfo { name: name.to_owned(), dimension, is_free });
+        self.indices.len() - 1
+    }
+
+    fn root(&self, dimension: usize) -> usize {
+        let parent = self.dimensions[dimension].1;
+        if parent == dimension { dimension } else { self.root(parent) }
+    }
+}
+
+fn apply(operator: Operator, operands: Vec<Pattern>) -> Pattern {
+    Pattern::Compound(operator, Vec::new(), operands)
+}
