@@ -1,0 +1,40 @@
+//! The first tier of streaming: values that live only in registers.
+
+mod inline;
+mod online;
+mod rounding;
+mod siblings;
+mod sink;
+
+use runnel_ein::FloatMode;
+
+use crate::program::{Block, Values};
+use crate::{Effort, reshape};
+pub use inline::substitute;
+pub use siblings::share_sweeps;
+
+/// Joins the statements that can be joined without computing anything twice, and then fixes every
+/// rounding. From here on, a value that is computed in two places has the same bits in both.
+pub fn join(body: &mut Block, values: &mut Values, float: FloatMode) {
+    body.each_block(&mut |block| {
+        inline::without_duplication(block, values);
+        for statement in &mut block.statements {
+            statement.map_formula(|it| {
+                rounding::write_out_short_reductions(&reshape::split_reductions(it))
+            });
+        }
+        if float != FloatMode::Strict {
+            for statement in &mut block.statements {
+                statement.map_formula(rounding::relax);
+            }
+        }
+    });
+}
+
+/// Recomputes values where they are used, wherever that is cheaper or they are too large to store.
+pub fn recompute(body: &mut Block, values: &mut Values, effort: Effort) {
+    body.each_block(&mut |block| {
+        sink::into_blocks(block, values, effort);
+        inline::where_cheaper(block, values, effort);
+    });
+}

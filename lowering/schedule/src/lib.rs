@@ -1,0 +1,132 @@
+//! Fusion, streaming and buffer assignment: from `ein` to `plan`.
+//!
+//! Each value is recomputed in registers (`fuse`), made one slice at a time (`slice`), or stored.
+//! The kernels that are left get register tiles (`tile`), and their values get places (`memory`).
+//! The plan depends on the program and on [`Options`], never on the number of threads.
+
+mod cost;
+mod fuse;
+mod memory;
+mod partial;
+mod program;
+mod read;
+mod report;
+mod reshape;
+mod search;
+mod skip;
+mod slice;
+mod tile;
+mod unroll;
+mod write;
+
+use runnel_core::{Diagnostic, Location, Module, Pass, Region};
+use runnel_ein::FloatMode;
+
+use program::Id;
+pub use report::{Fate, LargeValue, Obstacle, Report};
+use search::{Effort, Plan};
+
+/// Sizes and addresses up to this leave room for the arithmetic on them in an `i64`.
+const LARGEST_TENSOR_BYTES: usize = 1 << 58;
+
+/// What the scheduler knows about a processor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct VectorUnit {
+    /// The size of a register: a power of two, at least 8.
+    pub bytes: usize,
+    /// The number of registers.
+    pub registers: usize,
+}
+
+/// How to schedule.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The most bytes of temporary memory.
+    pub memory_limit: usize,
+    /// Which roundings may change.
+    pub float: FloatMode,
+    /// What kernels are tiled for.
+    pub vector_unit: VectorUnit,
+}
+
+/// No limit, the default float mode, and the vector unit of AVX-512.
+impl Default for Options {
+    fn default() -> Self {
+        let vector_unit = VectorUnit { bytes: 64, registers: 32 };
+        Self { memory_limit: usize::MAX, float: FloatMode::default(), vector_unit }
+    }
+}
+
+/// The pass `ein-to-plan`. Its text options, such as `memory-limit=1MiB float=strict
+/// vector-bytes=32`, override `options`.
+pub fn ein_to_plan(options: Options) -> Pass {
+    let description = "Fuse and stream under a memory limit, tile the kernels and assign buffers";
+    Pass::with_options("ein-to-plan", description, move |module, text| {
+        let mut options = options.clone();
+        for setting in text.split([' ', ',']).filter(|setting| !setting.is_empty()) {
+            let unknown =
+                || Diagnostic::new(&module.location, format!("ein-to-plan cannot use `{setting}`"));
+            options.set(setting).ok_or_else(unknown)?;
+        }
+        schedule(module, &options).map(drop)
+    })
+}
+
+impl Options {
+    fn set(&mut self, setting: &str) -> Option<()> {
+        match setting.split_once('=')? {
+            ("memory-limit", size) => {
+                self.memory_limit = size.parse::<runnel_tensor::Bytes>().ok()?.0
+            }
+            ("float", mode) => self.float = mode.parse().ok()?,
+            ("vector-bytes", "64") => self.vector_unit = VectorUnit { bytes: 64, registers: 32 },
+            ("vector-bytes", "32") => self.vector_unit = VectorUnit { bytes: 32, registers: 16 },
+            _ => return None,
+        }
+        Some(())
+    }
+}
+
+/// Rewrites each function of an `ein` module as a plan, and reports on the first.
+pub fn schedule(module: &mut Module, options: &Options) -> Result<Report, Diagnostic> {
+    let mut reports = Vec::new();
+    module.transform_functions(|module, body| {
+        let end = end_of(body);
+        let (plan, written) = plan(module, body, options)?;
+        reports.push(Report::new(&plan.layout, &plan.values, &written, options.memory_limit));
+        body.ops = write::write(module, plan.layout, &plan.values, &body.arguments, &end);
+        Ok::<_, Diagnostic>(())
+    })?;
+    let workers = |report: &Report| {
+        (options.memory_limit - report.arena_bytes).checked_div(report.scratch_bytes)
+    };
+    let workers = reports.iter().filter_map(workers).fold(MOST_WORKERS, usize::min);
+    module.attributes.insert(runnel_plan::MAX_WORKERS, workers as i64);
+    Ok(reports.into_iter().next().unwrap_or_default())
+}
+
+/// More workers than any machine has.
+const MOST_WORKERS: usize = 4096;
+
+/// What running the functions of an `ein` module would cost once they are scheduled, in cheap
+/// operations on one element. It is infinite if they cannot be.
+pub fn estimate(module: &Module, options: &Options) -> f64 {
+    let plans = module.functions().map(|function| plan(module, function.body(), options));
+    plans.map(|plan| plan.map_or(f64::INFINITY, |(plan, _)| plan.cost)).sum()
+}
+
+/// A function's plan, and the values that its ops give.
+fn plan(module: &Module, body: &Region, options: &Options) -> Result<(Plan, Vec<Id>), Diagnostic> {
+    let (mut block, values) = read::read(module, body, &end_of(body))?;
+    let mut written = Vec::new();
+    block.each_block(&mut |block| {
+        written.extend(block.statements.iter().flat_map(|it| it.outputs.clone()))
+    });
+    written.sort_unstable();
+    Ok((search::search(&block, &values, options)?, written))
+}
+
+fn end_of(body: &Region) -> Location {
+    body.terminator().map_or_else(Location::unknown, |op| op.location.clone())
+}

@@ -1,0 +1,244 @@
+//! The program as the scheduler works on it: still tensors, but with sweeps and tiled kernels.
+
+use std::ops::{Index, IndexMut};
+
+use runnel_core::{Attribute, Location};
+use runnel_ein::{Computation, Formula};
+use runnel_library::Routine;
+use runnel_tensor::TensorType;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::cost::long_reductions;
+use crate::report::Fate;
+
+/// A tensor value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Id(usize);
+
+#[derive(Clone, Debug)]
+pub struct Value {
+    pub ty: TensorType,
+    pub location: Location,
+    /// The value of the program as written that this is, or is a copy or a slice of.
+    pub origin: Id,
+    /// What has been decided about it, if it is its own origin.
+    pub fate: Option<Fate>,
+}
+
+/// Every value of a program.
+#[derive(Clone, Debug, Default)]
+pub struct Values(Vec<Value>);
+
+impl Values {
+    pub fn add(&mut self, ty: TensorType, location: &Location) -> Id {
+        let id = Id(self.0.len());
+        self.0.push(Value { ty, location: location.clone(), origin: id, fate: None });
+        id
+    }
+
+    /// A new value that stands for `original`, or for a part of it.
+    pub fn derive(&mut self, original: Id, ty: TensorType) -> Id {
+        let value = Value { ty, fate: None, ..self[original].clone() };
+        self.0.push(value);
+        Id(self.0.len() - 1)
+    }
+
+    pub fn bytes(&self, id: Id) -> usize {
+        self[id].ty.bytes()
+    }
+
+    pub fn decide(&mut self, id: Id, fate: Fate) {
+        let origin = self[id].origin;
+        self[origin].fate = Some(fate);
+    }
+}
+
+impl Index<Id> for Values {
+    type Output = Value;
+
+    fn index(&self, id: Id) -> &Value {
+        &self.0[id.0]
+    }
+}
+
+impl IndexMut<Id> for Values {
+    fn index_mut(&mut self, id: Id) -> &mut Value {
+        &mut self.0[id.0]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    /// New tensors, each element of which the formula writes.
+    Define(Formula),
+    /// The last inputs, one for each output, after the formula has written to them.
+    Update(Formula),
+    /// A tensor whose elements will all be written by updates.
+    Empty,
+    Constant(Attribute),
+    Library(Routine),
+    Bitcast,
+    /// Has a block for the condition, and one for the body.
+    While,
+    /// Has a block for each branch.
+    Case,
+    /// Has one block, whose arguments are the iteration, the chunk, and then the inputs, which it
+    /// updates in place and gives back.
+    Sweep {
+        count: usize,
+        chunks: usize,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Statement {
+    pub kind: Kind,
+    pub inputs: Vec<Id>,
+    pub outputs: Vec<Id>,
+    pub blocks: Vec<Block>,
+    /// The ops that it computes, the last of them first. Never empty.
+    pub sources: Vec<Location>,
+    /// Whether it has a copy elsewhere, with which its sums must agree to the bit.
+    pub is_recomputed: bool,
+}
+
+impl Statement {
+    pub fn new(kind: Kind, inputs: Vec<Id>, outputs: Vec<Id>, sources: &[Location]) -> Self {
+        let (blocks, sources) = (Vec::new(), sources.to_vec());
+        Self { kind, inputs, outputs, blocks, sources, is_recomputed: false }
+    }
+
+    pub fn define(computation: Computation<Id>, outputs: Vec<Id>, sources: &[Location]) -> Self {
+        Self::new(Kind::Define(computation.formula), computation.operands, outputs, sources)
+    }
+
+    pub fn update(
+        computation: Computation<Id>,
+        initial: &[Id],
+        outputs: Vec<Id>,
+        sources: &[Location],
+    ) -> Self {
+        let inputs = [&computation.operands, initial].concat();
+        Self::new(Kind::Update(computation.formula), inputs, outputs, sources)
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.sources[0]
+    }
+
+    pub fn formula(&self) -> Option<&Formula> {
+        match &self.kind {
+            Kind::Define(formula) | Kind::Update(formula) => Some(formula),
+            _ => None,
+        }
+    }
+
+    /// The formula, if it gives any element of the outputs from that element's index.
+    pub fn definition(&self) -> Option<&Formula> {
+        match &self.kind {
+            Kind::Define(formula) if formula.is_definition() => Some(formula),
+            _ => None,
+        }
+    }
+
+    /// The inputs that the formula reads as operands.
+    pub fn operands(&self) -> &[Id] {
+        &self.inputs[..self.inputs.len() - self.whole_inputs().len()]
+    }
+
+    /// The other inputs, which must exist in memory.
+    pub fn whole_inputs(&self) -> &[Id] {
+        match self.kind {
+            Kind::Define(_) => &[],
+            Kind::Update(_) => &self.inputs[self.inputs.len() - self.outputs.len()..],
+            _ => &self.inputs,
+        }
+    }
+
+    /// Replaces the formula and its operands.
+    pub fn set(&mut self, computation: Computation<Id>) {
+        self.inputs = [&computation.operands, self.whole_inputs()].concat();
+        if let Kind::Define(formula) | Kind::Update(formula) = &mut self.kind {
+            *formula = computation.formula;
+        }
+    }
+
+    /// Replaces the formula by what `change` makes of it, over the same operands.
+    pub fn map_formula(&mut self, change: impl FnOnce(&Formula) -> Formula) {
+        if let Some(formula) = self.formula() {
+            self.set(Computation::new(&change(formula), self.operands()));
+        }
+    }
+
+    /// Notes that this statement is about to be copied.
+    pub fn mark_recomputed(&mut self) {
+        self.is_recomputed |= self.formula().is_some_and(|it| long_reductions(it).next().is_some());
+    }
+
+    /// Notes that this statement has taken over the work of `other`.
+    pub fn absorb(&mut self, other: &Self) {
+        const MOST_SOURCES: usize = 32;
+        let room = MOST_SOURCES.saturating_sub(self.sources.len());
+        self.sources.extend(other.sources.iter().take(room).cloned());
+        self.is_recomputed |= other.is_recomputed;
+    }
+
+    /// Every value that the blocks use, those defined inside them too.
+    pub fn captures(&self) -> Vec<Id> {
+        let statements = self.blocks.iter().flat_map(|block| &block.statements);
+        let results = self.blocks.iter().flat_map(|block| block.results.iter().copied());
+        statements.flat_map(Self::uses).chain(results).collect()
+    }
+
+    /// The inputs and the captures.
+    pub fn uses(&self) -> Vec<Id> {
+        [&self.inputs[..], &self.captures()].concat()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Block {
+    pub arguments: Vec<Id>,
+    pub statements: Vec<Statement>,
+    pub results: Vec<Id>,
+}
+
+impl Block {
+    /// Calls `visit` on this block, and then on each block inside what that leaves.
+    pub fn each_block(&mut self, visit: &mut impl FnMut(&mut Self)) {
+        visit(self);
+        for block in self.statements.iter_mut().flat_map(|statement| &mut statement.blocks) {
+            block.each_block(visit);
+        }
+    }
+
+    /// The position of the statement that gives each value.
+    pub fn producers(&self) -> FxHashMap<Id, usize> {
+        let statements = self.statements.iter().enumerate();
+        statements.flat_map(|(at, it)| it.outputs.iter().map(move |&output| (output, at))).collect()
+    }
+
+    /// Removes the statements of this block whose outputs nothing uses.
+    pub fn remove_dead(&mut self) {
+        let mut live: FxHashSet<Id> = self.results.iter().copied().collect();
+        let mut kept = Vec::new();
+        while let Some(statement) = self.statements.pop() {
+            if statement.outputs.iter().any(|output| live.contains(output)) {
+                live.extend(statement.uses());
+                kept.push(statement);
+            }
+        }
+        kept.reverse();
+        self.statements = kept;
+    }
+
+    /// Replaces each use of a key of `renamed`, here and in the blocks inside.
+    pub fn rename_uses(&mut self, renamed: &FxHashMap<Id, Id>) {
+        self.each_block(&mut |block| {
+            let inputs = block.statements.iter_mut().flat_map(|statement| &mut statement.inputs);
+            for id in inputs.chain(&mut block.results) {
+                *id = renamed.get(id).copied().unwrap_or(*id);
+            }
+        });
+    }
+}

@@ -1,0 +1,153 @@
+//! What the scheduler decided about each large value, for people to read.
+
+use std::fmt;
+
+use runnel_core::Location;
+use runnel_tensor::TensorType;
+
+use crate::memory::{Action, Layout, Step};
+use crate::program::{Id, Values};
+
+/// A value of at least this size is listed, even if the limit would hold it.
+const LARGE_BYTES: usize = 1 << 20;
+
+/// What became of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fate {
+    /// It is computed in registers, by this many kernels.
+    Recomputed {
+        /// The number of places that compute it.
+        copies: usize,
+    },
+    /// It exists one slice at a time.
+    Sliced {
+        /// The size of a slice along the dimension that is cut.
+        rows: usize,
+        /// The size of that dimension.
+        extent: usize,
+    },
+    /// It exists whole.
+    Stored(Obstacle),
+}
+
+/// Why a value is not streamed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Obstacle {
+    /// Streaming it would not be faster.
+    NoGain,
+    /// The program returns it.
+    Result,
+    /// A loop or a branch takes it or gives it.
+    ControlFlow,
+    /// The op that makes it cannot make a part of it.
+    Indivisible,
+    /// An op that uses it cannot work on a part of it.
+    NoCommonIndex,
+}
+
+impl Fate {
+    /// `recomputed`, `sliced` or `stored`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Recomputed { .. } => "recomputed",
+            Self::Sliced { .. } => "sliced",
+            Self::Stored(_) => "stored",
+        }
+    }
+}
+
+/// The reason for the fate.
+impl fmt::Display for Fate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Recomputed { copies: ..=1 } => {
+                f.write_str("its one user computes it in registers")
+            }
+            Self::Recomputed { .. } => {
+                f.write_str("each user computes it again, which saves storing it")
+            }
+            Self::Sliced { rows, extent } => {
+                write!(f, "its users need only {rows} of {extent} at a time")
+            }
+            Self::Stored(Obstacle::NoGain) => {
+                f.write_str("it fits, and streaming it would not be faster")
+            }
+            Self::Stored(Obstacle::Result) => f.write_str("it is a result"),
+            Self::Stored(Obstacle::ControlFlow) => {
+                f.write_str("a loop or a branch takes or gives it whole")
+            }
+            Self::Stored(Obstacle::Indivisible) => {
+                f.write_str("the op that makes it cannot make it in slices")
+            }
+            Self::Stored(Obstacle::NoCommonIndex) => {
+                f.write_str("an op that uses it needs all of it at once")
+            }
+        }
+    }
+}
+
+/// A large value of the program.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LargeValue {
+    /// The op that makes it.
+    pub location: Location,
+    /// Its type.
+    pub ty: TensorType,
+    /// What became of it.
+    pub fate: Fate,
+}
+
+/// A summary of a plan.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// The large values, in the order of the program.
+    pub values: Vec<LargeValue>,
+    /// Each call of the library, as its routine's name and the op that it comes from.
+    pub library_calls: Vec<(String, Location)>,
+    /// The number of kernels.
+    pub kernels: usize,
+    /// The temporary memory that all threads share.
+    pub arena_bytes: usize,
+    /// The temporary memory of each thread.
+    pub scratch_bytes: usize,
+}
+
+impl Report {
+    /// `written` lists the values that the program's ops give.
+    pub(crate) fn new(layout: &Layout, values: &Values, written: &[Id], limit: usize) -> Self {
+        let large = written
+            .iter()
+            .map(|&id| &values[id])
+            .filter(|it| it.ty.bytes() >= LARGE_BYTES.min(limit));
+        let describe = |value: &crate::program::Value| LargeValue {
+            location: value.location.clone(),
+            ty: value.ty.clone(),
+            fate: value.fate.unwrap_or(Fate::Stored(Obstacle::NoGain)),
+        };
+        let Layout { arena_bytes, scratch_bytes, .. } = *layout;
+        let mut report = Self {
+            values: large.map(describe).collect(),
+            arena_bytes,
+            scratch_bytes,
+            ..Self::default()
+        };
+        report.count(&layout.steps);
+        report
+    }
+
+    fn count(&mut self, steps: &[Step]) {
+        for step in steps {
+            match &step.action {
+                Action::Kernel(_) => self.kernels += 1,
+                Action::Library(routine, _) => {
+                    self.library_calls.push((routine.to_string(), step.sources[0].clone()))
+                }
+                _ => step.blocks.iter().for_each(|block| self.count(block)),
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Limits on an index that a comparison of indices implies.
+
+use runnel_ein::{Builder, Computation, Expr, Graph, Import, Load, Node, Source, Var, Verbatim};
+use runnel_tensor::Comparison;
+
+use crate::program::Id;
+
+/// One side of the interesting values of an index. The rest are *beyond* it.
+#[derive(Clone, PartialEq)]
+pub struct Bound {
+    /// A scalar, computed from the counters of the sweeps around.
+    edge: Computation<Id>,
+    /// Whether the values from the edge up are beyond it, and not those under the edge.
+    pub is_upper: bool,
+    pub extent: usize,
+}
+
+impl Bound {
+    /// The bounds on `var` beyond which a comparison has one value, whatever the other variables
+    /// are, each with that value.
+    pub fn implied(
+        graph: &Graph,
+        operands: &[Id],
+        comparison: Node,
+        var: Var,
+    ) -> Vec<(Self, bool)> {
+        let Expr::Compare(op, terms, constant) = graph[comparison] else { return Vec::new() };
+        let Some(constant) = graph.as_constant(constant).filter(|it| it.ty().is_signed()) else {
+            return Vec::new();
+        };
+        // The comparison is `terms >= least`, or its opposite.
+        let (least, holds_above) = match op {
+            Comparison::Ge | Comparison::Lt => (constant.to_int(), op == Comparison::Ge),
+            Comparison::Gt | Comparison::Le => (constant.to_int() + 1, op == Comparison::Gt),
+            Comparison::Eq | Comparison::Ne => return Vec::new(),
+        };
+        let Some(sign @ (1 | -1)) = graph.stride(terms, var) else { return Vec::new() };
+        let (mut scalars, mut spread) = (Vec::new(), [0i128; 2]);
+        for (node, coefficient) in graph.as_affine(terms).terms {
+            if graph.free_vars(node).is_empty() && !graph.reads_result(node) {
+                scalars.push((node, coefficient));
+            } else if graph[node] != Expr::Var(var) {
+                let range = graph.range(node);
+                let ends =
+                    [range.least, range.greatest].map(|end| end.saturating_mul(coefficient.into()));
+                spread = [
+                    spread[0].saturating_add(ends[0].min(ends[1])),
+                    spread[1].saturating_add(ends[0].max(ends[1])),
+                ];
+            }
+        }
+        // Beyond the edge, `sign * var + scalars` is at least `level`, or else is under it.
+        let bound = |level: i128, is_above: bool| {
+            let level = i64::from(i32::try_from(level).ok()?);
+            let is_upper = is_above == (sign == 1);
+            let edge = Builder::define(&[], |builder, _| {
+                builder.operands = operands.to_vec();
+                let mut import = Import::new(graph, Verbatim);
+                let target = &mut builder.graph;
+                let scalars: Vec<_> =
+                    scalars.iter().map(|it| (import.node(target, it.0), -sign * it.1)).collect();
+                let edge = target.affine(scalars, if sign == 1 { level } else { 1 - level });
+                // One value always stays, so that a row which is masked whole still gives its NaN.
+                let least = i64::from(is_upper);
+                vec![target.clamp_index(edge, least, var.extent as i64 - 1 + least)]
+            });
+            let varies = !edge.operands.is_empty();
+            varies.then_some((Self { edge, is_upper, extent: var.extent }, is_above == holds_above))
+        };
+        let sides = [
+            bound(least.saturating_sub(spread[0]), true),
+            bound(least.saturating_sub(spread[1]), false),
+        ];
+        sides.into_iter().flatten().collect()
+    }
+
+    /// The edge, as a node of `builder`.
+    pub fn edge(&self, builder: &mut Builder<Id>) -> Node {
+        builder.inline((&self.edge.formula, &self.edge.operands), 0, &[], Builder::load)
+    }
+
+    /// Whether `var` is not beyond the bound.
+    pub fn admits(&self, builder: &mut Builder<Id>, var: Var) -> Node {
+        let (edge, index) = (self.edge(builder), builder.graph.var(var));
+        builder.graph.compare(
+            if self.is_upper { Comparison::Lt } else { Comparison::Ge },
+            index,
+            edge,
+        )
+    }
+}
+
+/// The tensor that a load reads, and the variable that indexes one of its dimensions.
+pub fn indexed_by(
+    graph: &Graph,
+    operands: &[Id],
+    load: &Load,
+    dimension: usize,
+) -> Option<(Id, Var)> {
+    match (load.source, &graph[*load.indices.get(dimension)?]) {
+        (Source::Operand(operand), &Expr::Var(var)) => Some((operands[operand], var)),
+        _ => None,
+    }
+}

@@ -1,0 +1,76 @@
+//! Computes one triangle of a symmetric product, such as `a @ a.T`, and mirrors it.
+
+use runnel_ein::{Builder, Expr, Formula, Graph, Import, Node, Reducer, Var};
+use runnel_tensor::Comparison;
+
+use crate::cost::long_reductions;
+use crate::program::{Block, Statement, Values};
+
+/// With fewer terms, mirroring an element costs about as much as computing it.
+const LEAST_TERMS: usize = 128;
+
+/// With fewer rows, most tiles touch the diagonal.
+const LEAST_ROWS: usize = 192;
+
+/// Splits each symmetric product of at most `largest` bytes into its triangle and the mirroring.
+pub fn halve_symmetric_products(block: &mut Block, values: &mut Values, largest: usize) {
+    for mut statement in std::mem::take(&mut block.statements) {
+        let formula = statement.definition().filter(|it| is_symmetric(it)).cloned();
+        let (Some(formula), &[whole]) = (formula, &statement.outputs[..]) else {
+            block.statements.push(statement);
+            continue;
+        };
+        if values.bytes(whole) > largest {
+            block.statements.push(statement);
+            continue;
+        }
+        let ty = values[whole].ty.clone();
+        let (triangle, rank) = (values.derive(whole, ty.clone()), ty.rank());
+        let is_lower = |graph: &mut Graph, at: &[Node]| {
+            graph.compare(Comparison::Ge, at[rank - 2], at[rank - 1])
+        };
+        let mirrored = Builder::define(&ty.shape, |builder, indices| {
+            let mut swapped = indices.to_vec();
+            swapped.swap(rank - 2, rank - 1);
+            let [own, opposite] =
+                [indices, &swapped].map(|at| builder.load(triangle, ty.element, at));
+            let is_lower = is_lower(&mut builder.graph, indices);
+            vec![builder.graph.select(is_lower, own, opposite)]
+        });
+        let mirrored = Statement::define(mirrored, vec![whole], &statement.sources);
+        let (mut graph, mut write) = (formula.graph().clone(), formula.writes()[0].clone());
+        write.guard = Some(is_lower(&mut graph, &write.indices));
+        statement.map_formula(|_| Formula::new(&graph, formula.axes(), &[write]));
+        statement.outputs = vec![triangle];
+        block.statements.extend([statement, mirrored]);
+    }
+}
+
+/// Whether exchanging the last two indices of a long reduction changes no bit of it.
+fn is_symmetric(formula: &Formula) -> bool {
+    let vars = formula.vars();
+    let &[.., row, column] = &vars[..] else { return false };
+    let is_long = long_reductions(formula).any(|(_, reduction)| reduction.terms() >= LEAST_TERMS);
+    if row.extent != column.extent || row.extent < LEAST_ROWS || !is_long {
+        return false;
+    }
+    let mut graph = Graph::new();
+    let mut at = |indices: [Var; 2]| {
+        let indices = graph.vars(&indices);
+        let mut import = Import::new(formula.graph(), with_sorted_operands);
+        import.bind_all(&[row, column], &indices).nodes(&mut graph, &formula.values())
+    };
+    at([row, column]) == at([column, row])
+}
+
+fn with_sorted_operands(graph: &mut Graph, _: Node, expr: Expr) -> Node {
+    graph.build(match expr {
+        Expr::Binary(op, x, y) if op.commutes() => Expr::Binary(op, x.min(y), x.max(y)),
+        Expr::Fma(x, y, z) => Expr::Fma(x.min(y), x.max(y), z),
+        Expr::Reduce(mut dot) if dot.reducer == Reducer::Dot => {
+            dot.inputs.sort_unstable();
+            Expr::Reduce(dot)
+        }
+        other => other,
+    })
+}

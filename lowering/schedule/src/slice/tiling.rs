@@ -1,0 +1,166 @@
+//! Chooses the index to sweep along, the size of a slice, and what runs in parallel.
+
+use std::collections::BTreeSet;
+
+use runnel_ein::points;
+
+use super::alignment::Along;
+use super::group::Group;
+use super::{LEAST_STREAMED_IN_A_SWEEP, Nesting};
+use crate::Effort;
+use crate::cost::{
+    LAUNCH, PRIVATE_CACHE, SHARED_CACHE, byte_cost, bytes_read, is_product, statement_cost, traffic,
+};
+use crate::program::{Block, Id, Values};
+
+/// Every register tile divides this many rows.
+const ROWS: usize = 48;
+
+/// The sizes that are tried under [`ROWS`].
+const FEW_ROWS: [usize; 6] = [1, 2, 4, 8, 16, 32];
+
+/// What the copies of the accumulators may take together, for chunks to run in parallel.
+const ACCUMULATOR_BYTES: usize = SHARED_CACHE / 3;
+
+const MOST_ACCUMULATORS: usize = 32;
+
+/// With fewer slices than this, workers would wait for the last one.
+const LEAST_PARALLEL_SLICES: usize = 8;
+
+/// Streaming that the limit does not need must save this share of the traffic.
+const LEAST_SAVING: f64 = 0.2;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tiling {
+    /// The size of a slice. The last one overlaps the one before if this does not divide the extent.
+    pub rows: usize,
+    pub count: usize,
+    pub chunks: usize,
+}
+
+/// What a group moves through memory.
+#[derive(Default)]
+struct Footprint {
+    extent: usize,
+    /// The whole size of each streamed value, and how many kernels touch it.
+    streamed: Vec<(usize, f64)>,
+    /// Whether a slice of one row could be swept again.
+    can_nest: bool,
+    /// The size of each value that every slice reads whole.
+    shared: Vec<usize>,
+    /// The size of each value that every slice adds to.
+    accumulated: Vec<usize>,
+    /// The cost of the members that another sweep will have to repeat.
+    repeated: f64,
+    /// The cost of the matrix products.
+    products: f64,
+    members: usize,
+}
+
+/// The cheapest group and its tiling, unless storing is both possible and about as cheap.
+pub fn choose(
+    groups: Vec<Group>,
+    block: &Block,
+    values: &Values,
+    streamed: &BTreeSet<Id>,
+    effort: Effort,
+    nesting: Nesting,
+) -> Option<(Group, Tiling)> {
+    let priced = groups.into_iter().filter_map(|group| {
+        let footprint = Footprint::of(&group, block, values, streamed);
+        let (cost, tiling) = footprint.best_tiling(effort, nesting)?;
+        let stored: f64 =
+            footprint.streamed.iter().map(|&(bytes, touches)| traffic(bytes) * touches).sum();
+        let is_forced = group.reread.is_empty() && footprint.largest() > effort.largest_value;
+        // Groups differ in size, so they compare by what they save.
+        (is_forced || cost < (1.0 - LEAST_SAVING) * stored).then_some((
+            cost - stored,
+            group,
+            tiling,
+        ))
+    });
+    priced.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, group, tiling)| (group, tiling))
+}
+
+impl Footprint {
+    fn of(group: &Group, block: &Block, values: &Values, streamed: &BTreeSet<Id>) -> Self {
+        let members = group.members.len();
+        let mut footprint =
+            Self { extent: group.extent(), can_nest: true, members, ..Self::default() };
+        let repeated = group.repeated(block, streamed);
+        for (at, cut) in &group.members {
+            let statement = &block.statements[*at];
+            let cost = statement_cost(statement, values);
+            footprint.repeated += if repeated.contains(at) { cost } else { 0.0 };
+            footprint.products +=
+                if statement.formula().is_some_and(is_product) { cost } else { 0.0 };
+            let Some(formula) = statement.formula() else { continue };
+            let whole =
+                (0..statement.operands().len()).filter(|&operand| cut.inputs[operand].is_none());
+            footprint.shared.extend(whole.map(|operand| bytes_read(statement, operand, values)));
+            if matches!(cut.along, Along::Reduction(_)) {
+                let each: usize =
+                    formula.values().iter().map(|&it| formula.graph().ty(it).bytes()).sum();
+                footprint.accumulated.push(points(&formula.vars()) as usize * each);
+            }
+        }
+        for id in group.streamed_values(block, streamed) {
+            let readers =
+                group.members.keys().filter(|&&at| block.statements[at].inputs.contains(&id));
+            footprint.streamed.push((values.bytes(id), 1.0 + readers.count() as f64));
+            footprint.can_nest &= values[id].ty.shape.iter().filter(|&&size| size > 1).count() > 2;
+        }
+        for &id in group.reread.keys() {
+            let readers =
+                group.members.keys().filter(|&&at| block.statements[at].inputs.contains(&id));
+            footprint.streamed.push((values.bytes(id), readers.count() as f64 - 1.0));
+            footprint.can_nest = false;
+        }
+        footprint
+    }
+
+    fn largest(&self) -> usize {
+        self.streamed.iter().map(|value| value.0).max().unwrap_or(0)
+    }
+
+    fn best_tiling(&self, effort: Effort, nesting: Nesting) -> Option<(f64, Tiling)> {
+        let row = self.largest() / self.extent;
+        let many = std::iter::successors(Some(ROWS), |rows| rows.checked_mul(2));
+        let sizes = FEW_ROWS.into_iter().chain(many).take_while(|&rows| rows < self.extent);
+        let fitting = sizes.filter(|&rows| rows == 1 || rows * row <= effort.largest_value);
+        fitting.map(|rows| self.price(rows, effort, nesting)).min_by(|a, b| a.0.total_cmp(&b.0))
+    }
+
+    fn price(&self, rows: usize, effort: Effort, nesting: Nesting) -> (f64, Tiling) {
+        let count = self.extent.div_ceil(rows);
+        let slice = self.largest() / self.extent * rows;
+        let is_long = slice > LEAST_STREAMED_IN_A_SWEEP.min(effort.largest_value);
+        let nests = rows == 1 && self.can_nest && is_long;
+        // A slice is read while the next value's is written.
+        let resident = if nests { PRIVATE_CACHE } else { slice * self.streamed.len().min(2) };
+        let touched: f64 =
+            self.streamed.iter().map(|&(bytes, touches)| bytes as f64 * touches).sum();
+        let each_slice: f64 = self.shared.iter().map(|&bytes| traffic(bytes)).sum::<f64>()
+            + self.accumulated.iter().map(|&bytes| 2.0 * traffic(bytes)).sum::<f64>()
+            + self.members as f64 * LAUNCH;
+        let overlap = (count * rows - self.extent) as f64 / self.extent as f64;
+        let is_thin = rows < ROWS && !self.shared.is_empty() && !nests;
+        // With few slices, some workers wait for the last.
+        let waiting = if nests { 0.0 } else { 0.5 / count as f64 };
+        let lost = overlap + waiting + if is_thin { 2.0 / rows as f64 } else { 0.0 };
+        let cost = touched * byte_cost(resident) * (1.0 + overlap)
+            + count as f64 * each_slice
+            + self.products * lost
+            + self.repeated;
+
+        let accumulated: usize = self.accumulated.iter().sum();
+        let is_serial = nests || count < LEAST_PARALLEL_SLICES || resident > SHARED_CACHE;
+        let chunks = match ACCUMULATOR_BYTES.min(effort.largest_value).checked_div(accumulated) {
+            _ if is_serial || nesting == Nesting::Parallel => 1,
+            // A power of two shares out evenly among most numbers of cores.
+            Some(copies) => 1 << copies.min(MOST_ACCUMULATORS).min(count).max(1).ilog2(),
+            None => count,
+        };
+        (cost, Tiling { rows, count, chunks })
+    }
+}

@@ -1,0 +1,88 @@
+//! Copies an operand into the order in which a kernel's vectors will read it.
+
+use runnel_ein::{Axis, Builder, Graph, Import, Node, Var, Verbatim, Write};
+use runnel_tensor::TensorType;
+use rustc_hash::FxHashMap;
+
+use super::choice::{Choice, Kernel};
+use super::registers::Tile;
+use crate::program::{Id, Statement, Values};
+
+/// A kernel that reads packed copies of some operands.
+pub struct Packed {
+    /// The statements that make the copies.
+    pub copies: Vec<Statement>,
+    /// The kernel's expressions, which may use the variables of the tile.
+    pub builder: Builder<Id>,
+    pub writes: Vec<Write>,
+}
+
+/// Gives each load that is worth it a tensor with one element for each combination of the
+/// variables that it depends on, in the order of the loops.
+pub fn pack(
+    kernel: &Kernel,
+    choice: &Choice,
+    tile: &Tile,
+    statement: &Statement,
+    values: &mut Values,
+) -> Packed {
+    let source = kernel.formula.graph();
+    let mut builder = Builder { graph: source.clone(), operands: statement.operands().to_vec() };
+    let mut copies = Vec::new();
+    let mut replaced = FxHashMap::default();
+    for (vars, loads) in layouts(kernel, choice) {
+        let tiled = |&var: &Var| tile.lanes.filter(|it| it.axis == var).map_or(var, |it| it.tile);
+        let layout: Vec<Var> =
+            vars.iter().map(tiled).chain(tile.lanes.map(|it| it.point)).collect();
+        let shape: Vec<usize> = layout.iter().map(|var| var.extent).collect();
+
+        let mut graph = Graph::new();
+        let indices = graph.vars(&Var::axes(&shape));
+        let mut import = Import::new(source, Verbatim);
+        import.bind_all(&layout, &indices);
+        if let Some(split) = tile.lanes {
+            let number = layout.iter().position(|&var| var == split.tile).unwrap_or(0);
+            import.bind(
+                split.axis,
+                split.locate(&mut graph, indices[number], indices[layout.len() - 1]).0,
+            );
+        }
+        let writes = Write::each(&indices, &import.nodes(&mut graph, &loads));
+        let copy = Builder { graph, operands: statement.operands().to_vec() };
+        let copy = copy.finish(&Axis::parallel(&Var::axes(&shape)), &writes);
+
+        let indices = builder.graph.vars(&layout);
+        let mut tensors = Vec::new();
+        for load in loads {
+            let tensor =
+                values.add(TensorType::new(source.ty(load), &*shape), statement.location());
+            replaced.insert(load, builder.load(tensor, source.ty(load), &indices));
+            tensors.push(tensor);
+        }
+        copies.push(Statement::define(copy, tensors, &statement.sources));
+    }
+    let moved = builder.graph.replace(&kernel.formula.roots(), replaced);
+    let writes =
+        kernel.formula.writes().iter().map(|write| write.map(|node| moved[&node])).collect();
+    Packed { copies, builder, writes }
+}
+
+/// The loads to pack, in groups that depend on the same variables, listed outermost first.
+fn layouts(kernel: &Kernel, choice: &Choice) -> Vec<(Vec<Var>, Vec<Node>)> {
+    let (model, graph) = (kernel.model(), kernel.formula.graph());
+    let depth = |var: &Var| {
+        let mut reductions = graph.nodes().filter_map(|node| graph.as_reduction(node));
+        reductions.find_map(|reduction| reduction.vars.iter().position(|it| it == var))
+    };
+    let mut groups: Vec<(Vec<Var>, Vec<Node>)> = Vec::new();
+    for (load, _) in kernel.formula.loads().filter(|load| model.packs(load.0, choice)) {
+        let lane = model.lane_var(load, choice);
+        let mut vars = graph.free_vars(load).to_vec();
+        vars.sort_by_key(|var| (var.class, Some(*var) == lane, depth(var)));
+        match groups.iter_mut().find(|group| group.0 == vars) {
+            Some(group) => group.1.push(load),
+            None => groups.push((vars, vec![load])),
+        }
+    }
+    groups
+}

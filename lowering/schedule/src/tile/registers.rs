@@ -1,0 +1,118 @@
+//! Rewrites a kernel as loops over register tiles.
+
+use runnel_ein::{Axis, Builder, Computation, Formula, Graph, Import, Node, Role, Var, Verbatim};
+use runnel_tensor::Comparison;
+
+use super::choice::{Choice, Lanes};
+use super::pack::Packed;
+use crate::cost::long_reductions;
+use crate::program::Id;
+
+/// An axis as a loop over tiles. The last tile moves back to end with the axis, so that no tile
+/// is ragged and the code has no second copy for a remainder.
+#[derive(Clone, Copy)]
+pub struct Split {
+    pub axis: Var,
+    /// Numbers the tiles.
+    pub tile: Var,
+    /// Numbers the points of one tile.
+    pub point: Var,
+}
+
+impl Split {
+    /// The value of the axis at a point of a tile, and whether no earlier tile has that value.
+    pub fn locate(self, graph: &mut Graph, tile: Node, point: Node) -> (Node, Node) {
+        let wanted = graph.affine([(tile, self.point.extent as i64)], 0);
+        let start = graph.clamp_index(wanted, 0, (self.axis.extent - self.point.extent) as i64);
+        let overlap = graph.affine([(wanted, 1), (start, -1)], 0);
+        (graph.affine([(start, 1), (point, 1)], 0), graph.compare(Comparison::Ge, point, overlap))
+    }
+}
+
+/// The points that share one pass through a kernel's code.
+pub struct Tile {
+    pub lanes: Option<Split>,
+    rows: Option<Split>,
+    /// The variables for the vectors across the tile, and for the lanes of one.
+    across: [Var; 2],
+}
+
+impl Tile {
+    pub fn new(formula: &Formula, choice: &Choice) -> Self {
+        let mut serials = formula.axes().len()..;
+        let mut new_var = |extent| Var::axis(serials.next().unwrap_or_default(), extent);
+        let across = [choice.vectors, choice.width].map(&mut new_var);
+        let mut split = |axis: Var, size| Split {
+            axis,
+            tile: new_var(axis.extent.div_ceil(size)),
+            point: new_var(size),
+        };
+        let lanes = match choice.lanes {
+            Lanes::Axis(axis) => Some(split(axis, choice.width * choice.vectors)),
+            _ => None,
+        };
+        Self { lanes, rows: choice.rows.map(|(axis, count)| split(axis, count)), across }
+    }
+
+    /// `formula`, whose expressions are those of `packed`, over tiles.
+    pub fn apply(&self, formula: &Formula, packed: &Packed) -> Computation<Id> {
+        let mut graph = Graph::new();
+        let mut import = Import::new(&packed.builder.graph, Verbatim);
+        let mut axes = self.loops(formula);
+        let mut points = Vec::new();
+        if let Some(split) = self.rows {
+            axes.push(Axis { var: split.point, role: Role::Unrolled });
+            points.push((split, graph.var(split.point)));
+        }
+        if let Some(split) = self.lanes {
+            let [vector, lane] = self.across;
+            axes.extend([
+                Axis { var: vector, role: Role::Unrolled },
+                Axis { var: lane, role: Role::Lanes },
+            ]);
+            let indices = graph.vars(&self.across);
+            points.push((split, graph.linearize(&indices, &[vector.extent, lane.extent])));
+        }
+        let mut is_new = graph.bool(true);
+        for (split, point) in points {
+            let tile = graph.var(split.tile);
+            let (value, first_visit) = split.locate(&mut graph, tile, point);
+            import.bind(split.axis, value).bind(split.point, point);
+            is_new = graph.and(is_new, first_visit);
+        }
+        // Writing a value twice is harmless, unless the second depends on the first.
+        let is_repeatable = formula.axes().iter().all(|axis| axis.role == Role::Parallel)
+            && !formula.roots().into_iter().any(|root| formula.graph().reads_result(root));
+        let mut writes = Vec::new();
+        for write in &packed.writes {
+            let mut write = write.map(|node| import.node(&mut graph, node));
+            if !is_repeatable {
+                write.restrict(&mut graph, is_new);
+            }
+            writes.push(write);
+        }
+        axes.retain(|axis| axis.var.extent != 1);
+        Builder { graph, operands: packed.builder.operands.clone() }.finish(&axes, &writes)
+    }
+
+    /// The loops around the tile. In a product the rows are innermost, so that the vectors which
+    /// one tile loads are still in the cache for the next.
+    fn loops(&self, formula: &Formula) -> Vec<Axis> {
+        let mut axes = formula.axes().to_vec();
+        let position =
+            |axes: &[Axis], split: Split| axes.iter().position(|axis| axis.var == split.axis);
+        if let Some((lanes, rows)) = self.lanes.zip(self.rows)
+            && let Some((from, to)) = position(&axes, lanes).zip(position(&axes, rows))
+            && to < from
+            && long_reductions(formula).next().is_some()
+        {
+            axes[to..=from].rotate_right(1);
+        }
+        for split in self.lanes.into_iter().chain(self.rows) {
+            if let Some(at) = position(&axes, split) {
+                axes[at].var = split.tile;
+            }
+        }
+        axes
+    }
+}
