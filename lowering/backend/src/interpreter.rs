@@ -1,0 +1,141 @@
+//! The reference interpreter, behind the same interface as compiled code.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use runnel_core::{Datum, Diagnostic, Evaluation, Interpreter, Module, OpError, Operation, Type};
+use runnel_exec::{Code, Error, Monitor, Process, Run};
+use runnel_tensor::{Tensor, TensorType};
+
+use crate::{Backend, Compiled, Observer, flatten};
+
+/// Runs a module of any dialect one op at a time, as it is written.
+#[derive(Clone, Copy, Debug)]
+pub struct InterpreterBackend {
+    /// The largest value that an op may make. Nothing is streamed, and the total is not limited.
+    pub memory_limit: usize,
+}
+
+impl Backend for InterpreterBackend {
+    fn compile(
+        &self,
+        module: Module,
+        entry: &str,
+        _: Option<Observer<'_>>,
+    ) -> Result<Compiled, Diagnostic> {
+        let missing =
+            || Diagnostic::new(&module.location, format!("there is no function @{entry}"));
+        let function = module.function(entry).ok_or_else(missing)?;
+        let tensors = |types: &[Type]| -> Result<Vec<TensorType>, Diagnostic> {
+            let unfit = |ty| function.op().error(format!("has a {ty}, which no buffer can hold"));
+            flatten(types)
+                .into_iter()
+                .map(|ty| ty.as_tensor().cloned().ok_or_else(|| unfit(ty)))
+                .collect()
+        };
+        let signature = function.signature();
+        Ok(Compiled::Code(Arc::new(Interpreted {
+            parameters: tensors(&signature.inputs)?,
+            results: tensors(&signature.results)?,
+            inputs: signature.inputs.clone(),
+            entry: entry.into(),
+            memory_limit: self.memory_limit,
+            module,
+        })))
+    }
+}
+
+struct Interpreted {
+    module: Module,
+    entry: String,
+    /// The function's own parameters, before they were flattened.
+    inputs: Vec<Type>,
+    parameters: Vec<TensorType>,
+    results: Vec<TensorType>,
+    memory_limit: usize,
+}
+
+impl Code for Interpreted {
+    fn parameters(&self) -> &[TensorType] {
+        &self.parameters
+    }
+
+    fn results(&self) -> &[TensorType] {
+        &self.results
+    }
+
+    /// The inputs are copied before anything is written.
+    fn can_reuse(&self, _parameter: usize, _result: usize) -> bool {
+        true
+    }
+
+    fn run(&self, run: &mut Run<'_>) -> Result<(), Error> {
+        let mut tensors = Vec::new();
+        for (index, ty) in self.parameters.iter().enumerate().rev() {
+            let tensor = Tensor::from_bytes(ty.clone(), run.parameter(index)?);
+            tensors.push(tensor.map_err(|error| Error::Failed(error.to_string()))?);
+        }
+        let arguments = self.inputs.iter().map(|ty| assemble(ty, &mut tensors)).collect();
+
+        // An op can fail only with a diagnostic, so a failure of the runtime is kept beside it.
+        let (process, monitor, failure) = (run.process(), run.monitor(), OnceCell::new());
+        let mut interpreter = Interpreter::new(&self.module)
+            .with_memory_limit(self.memory_limit)
+            .with_handler(|interpreter, op, operands| {
+                let outcome = monitor.map_or(Ok(()), Monitor::check);
+                let outcome = outcome.and_then(|()| collective(process, interpreter, op, operands));
+                outcome.unwrap_or_else(|error| {
+                    Some(Err(failure.get_or_init(|| error).to_string().into()))
+                })
+            });
+        let returned = interpreter.run(&self.entry, arguments).map_err(|diagnostic| {
+            failure.get().cloned().unwrap_or_else(|| Error::Located(diagnostic.to_string()))
+        })?;
+
+        returned.into_iter().for_each(|datum| take_apart(datum, &mut tensors));
+        if !tensors.iter().map(Tensor::ty).eq(&self.results) {
+            return Err(Error::Failed(format!(
+                "@{} gave other types than it declares",
+                self.entry
+            )));
+        }
+        for (index, tensor) in tensors.iter().enumerate() {
+            run.result(index).copy_from_slice(tensor.bytes());
+        }
+        Ok(())
+    }
+}
+
+/// Runs `op` with the other processes, if it is a call that needs them.
+fn collective(
+    process: &Process,
+    interpreter: &Interpreter<'_>,
+    op: &Operation,
+    operands: &[Datum],
+) -> Result<Option<Evaluation>, Error> {
+    let Some(routine) = runnel_ein::routine_of(op).filter(|routine| routine.is_collective()) else {
+        return Ok(None);
+    };
+    let invalid = |error: OpError| Error::Located(error.at(op).to_string());
+    let input = operands.first().map(Datum::tensor).transpose().map_err(invalid)?;
+    let mut output = Tensor::zeros(interpreter.result_type(op, 0).map_err(invalid)?);
+    process.call(routine, input.map_or(&[], Tensor::bytes), output.bytes_mut())?;
+    Ok(Some(Ok(vec![output.into()])))
+}
+
+/// A value of type `ty`, from the end of `tensors`, which are in reverse order.
+fn assemble(ty: &Type, tensors: &mut Vec<Tensor>) -> Datum {
+    match ty {
+        Type::Tuple(items) => Datum::Tuple(items.iter().map(|it| assemble(it, tensors)).collect()),
+        Type::Token => Datum::Token,
+        _ => tensors.pop().expect("each tensor type has a parameter").into(),
+    }
+}
+
+fn take_apart(datum: Datum, tensors: &mut Vec<Tensor>) {
+    match datum {
+        Datum::Tensor(tensor) => tensors.push(tensor),
+        Datum::Tuple(items) => items.into_iter().for_each(|item| take_apart(item, tensors)),
+        Datum::Token | Datum::Opaque(_) => {}
+    }
+}

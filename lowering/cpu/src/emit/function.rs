@@ -1,0 +1,204 @@
+//! A kernel's function: its buffers, its tasks and the loops over its axes.
+
+use runnel_ein::{Axis, Node, Role, Source, Var, Write};
+use runnel_tensor::ElementType::I64;
+use runnel_tensor::TensorType;
+
+use super::memory::{buffer_name, memref_type, stored_type};
+use super::scope::{Kind, Scopes};
+use super::shuffle::Neighbours;
+use super::{Emitter, Result, list, scalar_type};
+use crate::Processor;
+use crate::prepare::Kernel;
+
+/// Axes become tasks until there are this many, which is enough to balance any pool.
+const ENOUGH_TASKS: usize = 256;
+
+/// A task does at least this many operations, or finding its indices would show in the time.
+const LEAST_TASK_OPERATIONS: f64 = 4096.0;
+
+/// The parameters of every function: the addresses of its buffers, and a range of its tasks.
+pub const PARAMETERS: &str = "(%buffers: !llvm.ptr, %begin: i64, %end: i64)";
+
+/// An MLIR function without its name.
+pub struct Function {
+    /// Its operations, without the return.
+    pub body: String,
+    /// The number of tasks.
+    pub tasks: usize,
+    /// The numbers of the functions that it calls.
+    pub callees: Vec<usize>,
+}
+
+impl Function {
+    /// The length of its text with that of what it calls, which stands for the time to compile it.
+    pub fn length(&self, all: &[Self]) -> usize {
+        self.body.len() + self.callees.iter().map(|&callee| all[callee].length(all)).sum::<usize>()
+    }
+}
+
+/// The function for a kernel. It takes the addresses of the operands and then of the results.
+pub fn function(
+    kernel: Kernel,
+    operands: &[TensorType],
+    results: &[TensorType],
+    processor: &Processor,
+) -> Result<Function> {
+    let Kernel { graph, axes, lane, writes, operations, is_definition } = kernel;
+    let scopes = Scopes::default();
+    let neighbours = Neighbours::default();
+    let mut emitter =
+        Emitter { graph, operands, results, processor, lane, scopes, write_level: 0, neighbours };
+    emitter.find_neighbours(&writes);
+    emitter.scopes.open(Kind::Loop);
+    if lane.extent > 1 {
+        let lanes = emitter.lane_multiples(1, I64);
+        emitter.scopes.bind(lane, &[lanes]);
+    }
+    let structured = is_definition && lane.extent == 1 && operations < LEAST_TASK_OPERATIONS;
+    emitter.declare_buffers(structured);
+    let tasks = if structured {
+        emitter.generic(&axes, &writes)?;
+        1
+    } else {
+        emitter.tasks(&axes, &writes, operations)?
+    };
+    Ok(Function { body: emitter.scopes.close(), tasks, callees: Vec::new() })
+}
+
+impl Emitter<'_> {
+    /// Makes a `memref` of each address: flat, except for the results of a structured kernel.
+    fn declare_buffers(&mut self, structured: bool) {
+        let operands = self.operands.iter().enumerate().map(|(n, ty)| (Source::Operand(n), ty));
+        let results = self.results.iter().enumerate().map(|(n, ty)| (Source::Result(n), ty));
+        let zero = self.integer(I64, 0);
+        for (position, (source, ty)) in operands.chain(results).enumerate() {
+            let shaped = structured && matches!(source, Source::Result(_));
+            let shape = if shaped { ty.shape.clone() } else { vec![ty.element_count()] };
+            let (name, memref) = (buffer_name(source), memref_type(ty.element, &shape));
+            let descriptor = match shape.len() {
+                0 => "!llvm.struct<(ptr, ptr, i64)>".to_string(),
+                rank => format!(
+                    "!llvm.struct<(ptr, ptr, i64, array<{rank} x i64>, array<{rank} x i64>)>"
+                ),
+            };
+            // Sizes and strides are in the type, so the descriptor needs only the address.
+            self.scopes.append(format!(
+                "{name}_slot = llvm.getelementptr %buffers[{position}] : (!llvm.ptr) -> !llvm.ptr, !llvm.ptr\n\
+                 {name}_address = llvm.load {name}_slot : !llvm.ptr -> !llvm.ptr\n\
+                 {name}_empty = llvm.mlir.poison : {descriptor}\n\
+                 {name}_based = llvm.insertvalue {name}_address, {name}_empty[1] : {descriptor}\n\
+                 {name}_whole = llvm.insertvalue {zero}, {name}_based[2] : {descriptor}\n\
+                 {name} = builtin.unrealized_conversion_cast {name}_whole : {descriptor} to {memref}"
+            ));
+        }
+    }
+
+    /// A definition as one `linalg.generic` over its results.
+    fn generic(&mut self, axes: &[Axis], writes: &[Write]) -> Result<()> {
+        self.scopes.open(Kind::Loop);
+        for (dimension, axis) in axes.iter().enumerate() {
+            let index = self.scopes.name(I64, false);
+            self.scopes.append(format!(
+                "%axis{dimension} = linalg.index {dimension} : index\n\
+                 {index} = arith.index_cast %axis{dimension} : index to i64"
+            ));
+            self.scopes.bind(axis.var, &[index]);
+        }
+        let roots: Vec<Node> = writes.iter().map(|write| write.value).collect();
+        self.share_loops(&roots, &[])?;
+        let values =
+            roots.iter().map(|&root| self.stored_value(root)).collect::<Result<Vec<_>>>()?;
+        self.scopes.append(format!("linalg.yield {} : {}", list(&values), self.types_of(&values)));
+        let body = self.scopes.close();
+
+        let each = |text: &dyn Fn(usize, &TensorType) -> String| {
+            list(&self.results.iter().enumerate().map(|(n, ty)| text(n, ty)).collect::<Vec<_>>())
+        };
+        let dimensions = list(&(0..axes.len()).map(|d| format!("d{d}")).collect::<Vec<_>>());
+        let maps = each(&|_, _| format!("affine_map<({dimensions}) -> ({dimensions})>"));
+        let iterators = list(&vec!["\"parallel\""; axes.len()]);
+        let names = each(&|n, _| buffer_name(Source::Result(n)));
+        let types = each(&|_, ty| memref_type(ty.element, &ty.shape));
+        let old = each(&|n, ty| format!("%old{n}: {}", scalar_type(stored_type(ty.element))));
+        self.scopes.append(format!(
+            "linalg.generic {{indexing_maps = [{maps}], iterator_types = [{iterators}]}} \
+             outs({names} : {types}) {{\n^point({old}):\n{body}}}"
+        ));
+        Ok(())
+    }
+
+    /// The loop over a range of tasks, each of which is one value of the leading parallel axes.
+    fn tasks(&mut self, axes: &[Axis], writes: &[Write], operations: f64) -> Result<usize> {
+        let mut tasks = 1usize;
+        let mut shared = 0;
+        while let Some(axis) = axes.get(shared).filter(|axis| axis.role == Role::Parallel) {
+            let more = tasks.saturating_mul(axis.var.extent);
+            if tasks > 1
+                && (tasks >= ENOUGH_TASKS || operations / (more as f64) < LEAST_TASK_OPERATIONS)
+            {
+                break;
+            }
+            (tasks, shared) = (more, shared + 1);
+        }
+        let vars: Vec<Var> = axes.iter().map(|axis| axis.var).collect();
+        let one = self.integer(I64, 1);
+        self.scopes.open(Kind::Loop);
+        let task = self.scopes.name(I64, false);
+        let mut rest = task;
+        for (position, &var) in vars[..shared].iter().enumerate().rev() {
+            let extent = self.integer(I64, var.extent as i128);
+            let index =
+                if position == 0 { rest } else { self.elementwise("arith.remui", [rest, extent]) };
+            self.scopes.bind(var, &[index]);
+            rest = self.elementwise("arith.divui", [rest, extent]);
+        }
+        self.loops(&vars[shared..], writes)?;
+        let body = self.scopes.close();
+        self.scopes
+            .append(format!("scf.for {task} = %begin to %end step {one} : i64 {{\n{body}}}"));
+        Ok(tasks)
+    }
+
+    /// The writes at one point of the loops. If each has a guard and there is a loop to save, they
+    /// are skipped together when no guard holds.
+    fn tile(&mut self, writes: &[Write]) -> Result<()> {
+        self.write_level = self.scopes.level();
+        let roots: Vec<Node> = writes.iter().flat_map(Write::nodes).collect();
+        let guards: Option<Vec<Node>> = writes.iter().map(|write| write.guard).collect();
+        let needed = self.graph.reachable(writes.iter().map(|write| write.value));
+        let is_heavy = needed.iter().map(|&node| self.graph.cost(node)).sum::<f64>()
+            > 6.0 * writes.len() as f64;
+        let any_guard = guards
+            .filter(|_| is_heavy)
+            .and_then(|it| it.into_iter().reduce(|x, y| self.graph.or(x, y)));
+        let test =
+            any_guard.map(|node| self.value(node).map(|lanes| self.any(lanes))).transpose()?;
+        if test.is_some() {
+            self.scopes.open(Kind::Rare);
+        }
+        self.share_loops(&roots, &[])?;
+        let stores: Result<Vec<_>> = writes.iter().map(|write| self.prepare_store(write)).collect();
+        stores?.into_iter().for_each(|store| self.store(store));
+        if let Some(test) = test {
+            let body = self.scopes.close();
+            self.scopes.append(format!("scf.if {test} {{\n{body}}}"));
+        }
+        Ok(())
+    }
+
+    fn loops(&mut self, vars: &[Var], writes: &[Write]) -> Result<()> {
+        let Some((&var, inner)) = vars.split_first() else {
+            return self.tile(writes);
+        };
+        let [zero, extent, one] = [0, var.extent as i128, 1].map(|value| self.integer(I64, value));
+        self.scopes.open(Kind::Loop);
+        let index = self.scopes.name(I64, false);
+        self.scopes.bind(var, &[index]);
+        self.loops(inner, writes)?;
+        let body = self.scopes.close();
+        self.scopes
+            .append(format!("scf.for {index} = {zero} to {extent} step {one} : i64 {{\n{body}}}"));
+        Ok(())
+    }
+}

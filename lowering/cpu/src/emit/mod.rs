@@ -1,0 +1,187 @@
+//! Writes a prepared kernel as an MLIR function.
+//!
+//! The plan has already chosen the loops, the register tile and the axis on the lanes, so each
+//! expression becomes one `vector` or `arith` operation. A kernel too small for any of that is a
+//! `linalg.generic`.
+
+mod arithmetic;
+mod conversion;
+mod function;
+mod index;
+mod intrinsics;
+mod memory;
+mod reduction;
+mod scope;
+mod shuffle;
+
+use runnel_ein::{Expr, Graph, Node, Var, recurse};
+use runnel_tensor::{ElementType, Scalar, TensorType};
+
+pub use function::{Function, PARAMETERS, function};
+use scope::{Scopes, Value};
+
+use crate::Processor;
+
+/// An expression that reached the emitter without having been expanded into what it knows.
+#[derive(Debug, thiserror::Error)]
+#[error("the CPU back end has no code for {0}")]
+pub struct Unsupported(String);
+
+type Result<T> = std::result::Result<T, Unsupported>;
+
+struct Emitter<'a> {
+    graph: Graph,
+    operands: &'a [TensorType],
+    results: &'a [TensorType],
+    processor: &'a Processor,
+    /// Its extent is 1 in a kernel without vectors.
+    lane: Var,
+    scopes: Scopes,
+    /// The depth of the region in which the writes happen, which no read of a result may leave.
+    write_level: usize,
+    /// The constant parts of the addresses of the loads that differ in nothing else.
+    neighbours: shuffle::Neighbours,
+}
+
+impl Emitter<'_> {
+    fn value(&mut self, node: Node) -> Result<Value> {
+        let level = self.level_of(node);
+        if let Some(known) = self.scopes.known(level, node) {
+            return Ok(known[0]);
+        }
+        let value = recurse(|| self.compute(node))?;
+        self.scopes.remember(level, node, &[value]);
+        Ok(value)
+    }
+
+    fn compute(&mut self, node: Node) -> Result<Value> {
+        Ok(match self.graph[node].clone() {
+            Expr::Constant(value) => self.constant(value),
+            Expr::Var(var) => self.bound(var, 0)?,
+            Expr::State(owner, part, _) => self.bound(owner.state(), part)?,
+            Expr::Affine(_) | Expr::FloorDiv(..) | Expr::Modulo(..) => {
+                self.index(node, ElementType::I64)?
+            }
+            Expr::Load(load) => self.load(&load)?,
+            Expr::Unary(op, x) => self.value(x).and_then(|x| self.unary(op, x))?,
+            Expr::Binary(op, x, y) => {
+                let (x, y) = (self.value(x)?, self.value(y)?);
+                self.binary(op, x, y)?
+            }
+            Expr::Compare(op, x, y) => {
+                let [x, y] = self.narrowed([x, y])?;
+                self.compare(op, x, y)
+            }
+            Expr::Select(condition, x, y) => {
+                let (condition, x, y) = (self.value(condition)?, self.value(x)?, self.value(y)?);
+                self.select(condition, x, y)
+            }
+            Expr::Branch(..) => self.branches(&[node])?[0],
+            Expr::Fma(x, y, z) => {
+                let operands = [self.value(x)?, self.value(y)?, self.value(z)?];
+                self.elementwise("math.fma", operands)
+            }
+            Expr::Convert(x, ty) => self.narrowed([x]).and_then(|[x]| self.convert(x, ty))?,
+            Expr::Bitcast(x, ty) => self.value(x).map(|x| self.bitcast(x, ty))?,
+            Expr::Reduce(_) => return Err(Unsupported("a reduction that is used whole".into())),
+            Expr::Part(reduction, part) => self.parts(reduction)?[part],
+        })
+    }
+
+    /// The depth of the outermost region in which a node can be computed.
+    fn level_of(&self, node: Node) -> usize {
+        let floor = if self.graph.reads_result(node) { self.write_level } else { 0 };
+        let bindings = self.graph.free_vars(node).iter().filter_map(|&v| self.scopes.binding(v));
+        bindings.map(|binding| binding.0).fold(floor, usize::max)
+    }
+
+    /// Whether a node has a value for each lane.
+    fn varies_by_lane(&self, node: Node) -> bool {
+        let bindings = self.graph.free_vars(node).iter().filter_map(|&v| self.scopes.binding(v));
+        bindings.flat_map(|binding| binding.1).any(|value| value.is_vector)
+    }
+
+    fn bound(&self, var: Var, part: usize) -> Result<Value> {
+        let value = self.scopes.binding(var).and_then(|binding| binding.1.get(part));
+        value.copied().ok_or_else(|| Unsupported("a variable that nothing binds".into()))
+    }
+
+    fn constant(&mut self, value: Scalar) -> Value {
+        let (ty, bits) = (value.ty(), value.bits());
+        let text = match ty {
+            ElementType::Bool => format!("arith.constant {}", value.to_bool()),
+            _ => format!("arith.constant {bits:#x} : {}", scalar_type(ty)),
+        };
+        self.scopes.operation(0, (ty, false), text)
+    }
+
+    fn integer(&mut self, ty: ElementType, value: i128) -> Value {
+        self.constant(Scalar::from_int(ty, value))
+    }
+
+    /// The result of an operation on `operands`, which `text` spells out.
+    fn operation(&mut self, operands: &[Value], like: (ElementType, bool), text: String) -> Value {
+        let level = operands.iter().map(|operand| operand.level).max().unwrap_or(0);
+        self.scopes.operation(level, like, text)
+    }
+
+    /// An operation whose operands and result all have one type.
+    fn elementwise<const N: usize>(&mut self, name: &str, operands: [Value; N]) -> Value {
+        let operands = self.same_shape(operands);
+        let text = format!("{name} {} : {}", list(&operands), self.type_of(operands[0]));
+        self.operation(&operands, (operands[0].ty, operands[0].is_vector), text)
+    }
+
+    /// The values, all as vectors if any is one.
+    fn same_shape<const N: usize>(&mut self, values: [Value; N]) -> [Value; N] {
+        let any_vector = values.iter().any(|value| value.is_vector);
+        values.map(|value| self.shaped(value, any_vector))
+    }
+
+    /// `value`, repeated in every lane if a vector is wanted.
+    fn shaped(&mut self, value: Value, is_vector: bool) -> Value {
+        if value.is_vector || !is_vector {
+            return value;
+        }
+        let (from, to) = (self.type_of(value), self.type_name(value.ty, true));
+        self.operation(
+            &[value],
+            (value.ty, true),
+            format!("vector.broadcast {value} : {from} to {to}"),
+        )
+    }
+
+    fn type_of(&self, value: Value) -> String {
+        self.type_name(value.ty, value.is_vector)
+    }
+
+    fn types_of(&self, values: &[Value]) -> String {
+        list(&values.iter().map(|&value| self.type_of(value)).collect::<Vec<_>>())
+    }
+
+    fn type_name(&self, ty: ElementType, is_vector: bool) -> String {
+        let scalar = scalar_type(ty);
+        if is_vector { format!("vector<{}x{scalar}>", self.lane.extent) } else { scalar.into() }
+    }
+}
+
+/// The MLIR type of a value in a register. A type that the processor cannot compute in is held
+/// as the integer that stores it.
+fn scalar_type(ty: ElementType) -> &'static str {
+    match (ty, ty.bytes()) {
+        (ElementType::Bool | ElementType::F32 | ElementType::F64, _) => ty.name(),
+        (_, 1) => "i8",
+        (_, 2) => "i16",
+        (_, 4) => "i32",
+        _ => "i64",
+    }
+}
+
+/// Whether the processor computes in this type.
+fn is_native(ty: ElementType) -> bool {
+    ty == ElementType::Bool || ty.bits() >= if ty.is_float() { 32 } else { 8 }
+}
+
+fn list<T: ToString>(items: &[T]) -> String {
+    items.iter().map(T::to_string).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,188 @@
+//! From the LLVM dialect to an object file, through LLVM's C interface.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_char};
+use std::ptr;
+use std::sync::Once;
+
+use llvm_sys::core::*;
+use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage};
+use llvm_sys::prelude::{LLVMContextRef, LLVMModuleRef};
+use llvm_sys::target::*;
+use llvm_sys::target_machine::*;
+use llvm_sys::transforms::pass_builder::*;
+
+use crate::{CodegenError, Processor};
+
+/// The emitter has already unrolled, vectorised and hoisted, so only clean-up is left.
+const PASSES: &CStr =
+    c"always-inline,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+
+const TRIPLE: &CStr = c"x86_64-unknown-linux-gnu";
+
+type Result<T> = std::result::Result<T, CodegenError>;
+
+/// The text of a message that LLVM allocated, which is then freed.
+///
+/// # Safety
+///
+/// `message` is null, or is an LLVM message that nothing else frees.
+unsafe fn take_message(message: *mut c_char) -> String {
+    if message.is_null() {
+        return String::new();
+    }
+    // SAFETY: the caller gives us a live, terminated string, and the right to free it.
+    unsafe {
+        let text = CStr::from_ptr(message).to_string_lossy().into_owned();
+        LLVMDisposeMessage(message);
+        text
+    }
+}
+
+/// The name and the features of the processor that this program runs on.
+pub fn host() -> (String, String) {
+    // SAFETY: both functions return a new message.
+    unsafe { (take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures())) }
+}
+
+/// The version of LLVM that is linked.
+pub fn version() -> String {
+    let (mut major, mut minor, mut patch) = (0, 0, 0);
+    // SAFETY: the pointers are to live integers.
+    unsafe { LLVMGetVersion(&mut major, &mut minor, &mut patch) };
+    format!("{major}.{minor}.{patch}")
+}
+
+/// An LLVM module with its own context and target machine. Null fields have not been made yet.
+pub struct Unit {
+    context: LLVMContextRef,
+    module: LLVMModuleRef,
+    machine: LLVMTargetMachineRef,
+}
+
+impl Unit {
+    /// Translates a module of the LLVM dialect.
+    pub fn translate(module: &melior::ir::Module, processor: &Processor) -> Result<Self> {
+        let machine = target_machine(processor)?;
+        // SAFETY: the module is live and verified, and both crates bind the same opaque C types.
+        // The unit owns the three objects from here on.
+        unsafe {
+            let context = LLVMContextCreate();
+            let operation = module.as_operation().to_raw();
+            let module = mlir_sys::mlirTranslateModuleToLLVMIR(operation, context.cast()).cast();
+            let unit = Self { context, module, machine };
+            if unit.module.is_null() {
+                return Err(CodegenError::Llvm("the module could not be translated".into()));
+            }
+            LLVMSetTarget(unit.module, TRIPLE.as_ptr());
+            let layout = LLVMCreateTargetDataLayout(machine);
+            LLVMSetModuleDataLayout(unit.module, layout);
+            LLVMDisposeTargetData(layout);
+            Ok(unit)
+        }
+    }
+
+    /// The module as text.
+    pub fn text(&self) -> String {
+        // SAFETY: the module is live, and printing returns a new message.
+        unsafe { take_message(LLVMPrintModuleToString(self.module)) }
+    }
+
+    pub fn optimize(&mut self) -> Result<()> {
+        // SAFETY: the module and machine are live. The options and the error are freed once.
+        unsafe {
+            let options = LLVMCreatePassBuilderOptions();
+            let error = LLVMRunPasses(self.module, PASSES.as_ptr(), self.machine, options);
+            LLVMDisposePassBuilderOptions(options);
+            if error.is_null() {
+                return Ok(());
+            }
+            let message = LLVMGetErrorMessage(error);
+            let text = CStr::from_ptr(message).to_string_lossy().into_owned();
+            LLVMDisposeErrorMessage(message);
+            Err(CodegenError::Llvm(text))
+        }
+    }
+
+    pub fn object(self) -> Result<Vec<u8>> {
+        self.emit(self.module, LLVMCodeGenFileType::LLVMObjectFile)
+    }
+
+    pub fn assembly(&self) -> Result<String> {
+        // SAFETY: the module is live. Emitting changes a module, so it gets a copy, freed here.
+        let text = unsafe {
+            let copy = LLVMCloneModule(self.module);
+            let text = self.emit(copy, LLVMCodeGenFileType::LLVMAssemblyFile);
+            LLVMDisposeModule(copy);
+            text
+        };
+        Ok(String::from_utf8_lossy(&text?).into_owned())
+    }
+
+    /// `module` is this unit's own or a live copy of it.
+    fn emit(&self, module: LLVMModuleRef, kind: LLVMCodeGenFileType) -> Result<Vec<u8>> {
+        let (mut message, mut buffer) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the module and machine are live. LLVM sets the message on failure and the
+        // buffer on success, and the buffer is copied before it is freed.
+        unsafe {
+            let (message, buffer) = (&mut message, &mut buffer);
+            if LLVMTargetMachineEmitToMemoryBuffer(self.machine, module, kind, message, buffer) != 0
+            {
+                return Err(CodegenError::Llvm(take_message(*message)));
+            }
+            let start = LLVMGetBufferStart(*buffer).cast::<u8>();
+            let bytes = std::slice::from_raw_parts(start, LLVMGetBufferSize(*buffer)).to_vec();
+            LLVMDisposeMemoryBuffer(*buffer);
+            Ok(bytes)
+        }
+    }
+}
+
+impl Drop for Unit {
+    fn drop(&mut self) {
+        // SAFETY: the unit owns all three, and the module goes before its context.
+        unsafe {
+            if !self.module.is_null() {
+                LLVMDisposeModule(self.module);
+            }
+            LLVMContextDispose(self.context);
+            LLVMDisposeTargetMachine(self.machine);
+        }
+    }
+}
+
+fn target_machine(processor: &Processor) -> Result<LLVMTargetMachineRef> {
+    static INITIALIZE: Once = Once::new();
+    // SAFETY: these only fill LLVM's registry of targets, and run once, before any use of it.
+    INITIALIZE.call_once(|| unsafe {
+        LLVMInitializeX86TargetInfo();
+        LLVMInitializeX86Target();
+        LLVMInitializeX86TargetMC();
+        LLVMInitializeX86AsmPrinter();
+    });
+    let text =
+        |text: &str| CString::new(text).map_err(|error| CodegenError::Llvm(error.to_string()));
+    let (name, features) = (text(&processor.name)?, text(&processor.features)?);
+    let (mut target, mut message) = (ptr::null_mut(), ptr::null_mut());
+    // SAFETY: the strings are terminated and outlive the calls. The target is set on success, and
+    // the message on failure.
+    let machine = unsafe {
+        if LLVMGetTargetFromTriple(TRIPLE.as_ptr(), &mut target, &mut message) != 0 {
+            return Err(CodegenError::Llvm(take_message(message)));
+        }
+        LLVMCreateTargetMachine(
+            target,
+            TRIPLE.as_ptr(),
+            name.as_ptr(),
+            features.as_ptr(),
+            LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault,
+            LLVMRelocMode::LLVMRelocPIC,
+            LLVMCodeModel::LLVMCodeModelSmall,
+        )
+    };
+    if machine.is_null() {
+        return Err(CodegenError::Llvm(format!("no code generator for {}", processor.name)));
+    }
+    Ok(machine)
+}

@@ -1,0 +1,114 @@
+//! Compiles the kernels' functions to object files, on several threads if there is enough to do.
+
+use std::fmt::Write;
+
+use rustc_hash::FxHashSet;
+
+use crate::emit::{Function, PARAMETERS};
+use crate::llvm::Unit;
+use crate::{CodegenError, Options, mlir};
+
+/// Less MLIR text than this compiles faster than a new thread makes its context.
+const LEAST_TEXT_FOR_A_THREAD: usize = 40_000;
+
+/// Enough stack for LLVM on the longest kernels.
+const STACK_BYTES: usize = 64 << 20;
+
+/// The attributes of a copy of a function that exists only to be inlined.
+const INLINED: &str =
+    " attributes {llvm.linkage = #llvm.linkage<internal>, passthrough = [\"alwaysinline\"]}";
+
+/// An object file, and the numbers of the functions in it.
+pub struct Object {
+    pub bytes: Vec<u8>,
+    pub functions: Vec<usize>,
+    /// Each stage as text, with the end of a file name for it, if those were asked for.
+    pub stages: Vec<(&'static str, String)>,
+}
+
+/// The symbol of function number `number`.
+pub fn symbol(number: usize) -> String {
+    format!("kernel{number}")
+}
+
+/// The name by which another function calls function number `number`.
+pub fn inlined_symbol(number: usize) -> String {
+    format!("inlined{number}")
+}
+
+/// Objects that hold the functions numbered in `called`. How they are shared out has no effect on
+/// their code.
+pub fn compile(
+    functions: &[Function],
+    mut called: Vec<usize>,
+    options: &Options,
+    keep_stages: bool,
+) -> Result<Vec<Object>, CodegenError> {
+    let length = |number: usize| functions[number].length(functions);
+    let total: usize = called.iter().map(|&number| length(number)).sum();
+    let threads = if keep_stages { 1 } else { options.threads.max(1) };
+    let count = total.div_ceil(LEAST_TEXT_FOR_A_THREAD).min(threads).min(called.len());
+    let mut shares = vec![(0, Vec::new()); count];
+    if count > 1 {
+        called.sort_by_key(|&number| std::cmp::Reverse(length(number)));
+    }
+    for number in called {
+        if let Some(lightest) = shares.iter_mut().min_by_key(|share| share.0) {
+            lightest.0 += length(number);
+            lightest.1.push(number);
+        }
+    }
+    let build = |share: Vec<usize>| object(functions, share, options, keep_stages);
+    std::thread::scope(|scope| {
+        let mut shares = shares.into_iter().map(|share| share.1);
+        let own = shares.next();
+        let spawn = |share| {
+            let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+            thread.spawn_scoped(scope, move || build(share)).map_err(CodegenError::Thread)
+        };
+        let others: Vec<_> = shares.map(spawn).collect();
+        let joined = others
+            .into_iter()
+            .map(|thread| thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        own.map(build).into_iter().chain(joined).collect()
+    })
+}
+
+fn object(
+    all: &[Function],
+    functions: Vec<usize>,
+    options: &Options,
+    keep_stages: bool,
+) -> Result<Object, CodegenError> {
+    let mut text = String::new();
+    let mut defined = FxHashSet::default();
+    let mut pending: Vec<(usize, bool)> =
+        functions.iter().rev().map(|&number| (number, false)).collect();
+    while let Some((number, is_inlined)) = pending.pop() {
+        if defined.insert((number, is_inlined)) {
+            let (name, attributes) = match is_inlined {
+                true => (inlined_symbol(number), INLINED),
+                false => (symbol(number), ""),
+            };
+            let _ = write!(
+                text,
+                "func.func @{name}{PARAMETERS}{attributes} {{\n{}return\n}}\n",
+                all[number].body
+            );
+            pending.extend(all[number].callees.iter().map(|&callee| (callee, true)));
+        }
+    }
+    let mut unit = mlir::lower(&text, |module| Unit::translate(module, &options.processor))?;
+    let unoptimized = keep_stages.then(|| unit.text());
+    unit.optimize()?;
+    let stages = match unoptimized {
+        Some(unoptimized) => vec![
+            ("linalg.mlir", text),
+            ("unoptimised.ll", unoptimized),
+            ("optimised.ll", unit.text()),
+            ("s", unit.assembly()?),
+        ],
+        None => Vec::new(),
+    };
+    Ok(Object { bytes: unit.object()?, functions, stages })
+}

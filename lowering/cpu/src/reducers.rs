@@ -1,0 +1,119 @@
+//! Each reducer as a fold in index order, which is how one lane of a vector runs it.
+
+use runnel_ein::{Graph, Node, Reducer, Reduction};
+use runnel_tensor::{BinaryOp, Comparison, ElementType, Scalar, UnaryOp};
+
+/// The fold that computes the same parts as `reduction`.
+pub fn as_fold(graph: &mut Graph, reduction: Reduction, relaxed: bool) -> Reduction {
+    let (owner, input) = (reduction.vars[0], reduction.inputs[0]);
+    let (ty, position_type) = (graph.ty(input), reduction.position_type());
+    let identity = |op| Reducer::identity(op, ty).unwrap_or(Scalar::zero(ty));
+    let extreme = if reduction.reducer == Reducer::ArgMin { BinaryOp::Min } else { BinaryOp::Max };
+    let initial = match reduction.reducer {
+        Reducer::Fold => return reduction,
+        Reducer::Combine(op) => vec![identity(op)],
+        Reducer::Dot => vec![identity(BinaryOp::Add)],
+        Reducer::ArgMin | Reducer::ArgMax => vec![identity(extreme), Scalar::zero(position_type)],
+        Reducer::TopK(count) => {
+            [vec![identity(extreme); count], vec![Scalar::from_int(position_type, -1); count]]
+                .concat()
+        }
+    };
+    let state: Vec<Node> = initial
+        .iter()
+        .enumerate()
+        .map(|(part, value)| graph.state(owner, part, value.ty()))
+        .collect();
+    let position = graph.var(owner);
+    let position = graph.convert(position, position_type);
+    let next = match reduction.reducer {
+        Reducer::Combine(op @ (BinaryOp::Min | BinaryOp::Max)) if relaxed && ty.is_float() => {
+            vec![keep_extreme(graph, op, state[0], input)]
+        }
+        Reducer::Combine(op) => vec![graph.binary(op, state[0], input)],
+        Reducer::Dot => vec![graph.fma(input, reduction.inputs[1], state[0])],
+        Reducer::TopK(_) => insert_in_order(graph, &state, input, position),
+        _ => {
+            let wins = beats(graph, extreme, state[0], input);
+            vec![graph.select(wins, input, state[0]), graph.select(wins, position, state[1])]
+        }
+    };
+    let inputs = initial.into_iter().map(|value| graph.constant(value)).chain(next).collect();
+    Reduction { reducer: Reducer::Fold, inputs, ..reduction }
+}
+
+/// The value of `whole`, if it combines lanes of a type that the processor cannot compute in. They
+/// are combined in a wider one, which is exact for integers and for a minimum or a maximum.
+pub fn across_narrow_lanes(graph: &mut Graph, whole: Node) -> Option<Node> {
+    let (mut reduction, ty) = (graph.as_reduction(whole)?.clone(), graph.ty(whole));
+    let wide = match ty.bits() {
+        _ if reduction.reducer == Reducer::Fold => return None,
+        ..32 if ty.is_float() => ElementType::F32,
+        ..8 if ty.is_integer() => ElementType::I8,
+        _ => return None,
+    };
+    reduction.inputs[0] = graph.convert(reduction.inputs[0], wide);
+    let total = graph.reduce(reduction)[0];
+    Some(graph.convert(total, ty))
+}
+
+/// A minimum or maximum that keeps a NaN but may give either of two zeros. It is two instructions
+/// where the exact one is five.
+fn keep_extreme(graph: &mut Graph, op: BinaryOp, best: Node, value: Node) -> Node {
+    let better = if op == BinaryOp::Min { Comparison::Lt } else { Comparison::Gt };
+    let stays = graph.compare(better, best, value);
+    let extreme = graph.select(stays, best, value);
+    let is_number = graph.compare(Comparison::Eq, best, best);
+    graph.select(is_number, extreme, best)
+}
+
+/// Whether `value` replaces `best`: it is strictly better, or it is the first NaN.
+fn beats(graph: &mut Graph, op: BinaryOp, best: Node, value: Node) -> Node {
+    let no_worse = if op == BinaryOp::Min { Comparison::Le } else { Comparison::Ge };
+    let stays = graph.compare(no_worse, best, value);
+    let yields = graph.unary(UnaryOp::Not, stays);
+    let is_number = graph.compare(Comparison::Eq, best, best);
+    graph.and(is_number, yields)
+}
+
+/// The greatest values and their positions, after one more. A negative position marks a free
+/// place. Most values are under the last one kept, and cost one comparison.
+fn insert_in_order(graph: &mut Graph, state: &[Node], value: Node, position: Node) -> Vec<Node> {
+    let (values, positions) = state.split_at(state.len() / 2);
+    let too_small = graph.compare(Comparison::Lt, value, values[values.len() - 1]);
+    let may_enter = graph.unary(UnaryOp::Not, too_small);
+    let (key, zero) = (order_key(graph, value), graph.int(graph.ty(position), 0));
+    let mut goes_before = Vec::new();
+    for (&kept, &at) in values.iter().zip(positions) {
+        let kept = order_key(graph, kept);
+        let greater = graph.compare(Comparison::Gt, key, kept);
+        let is_free = graph.compare(Comparison::Lt, at, zero);
+        goes_before.push(graph.or(greater, is_free));
+    }
+    let mut next = Vec::with_capacity(state.len());
+    for (list, new) in [(values, value), (positions, position)] {
+        for (place, &old) in list.iter().enumerate() {
+            let mut entry = graph.select(goes_before[place], new, old);
+            if let Some(above) = place.checked_sub(1) {
+                entry = graph.select(goes_before[above], list[above], entry);
+            }
+            next.push(graph.branch(may_enter, entry, old));
+        }
+    }
+    next
+}
+
+/// An integer that sorts as `value` does in the total order.
+fn order_key(graph: &mut Graph, value: Node) -> Node {
+    let (float, integer) = match graph.ty(value) {
+        ElementType::F64 => (ElementType::F64, ElementType::I64),
+        ty if ty.is_float() => (ElementType::F32, ElementType::I32),
+        _ => return value,
+    };
+    let wide = graph.convert(value, float);
+    let bits = graph.bitcast(wide, integer);
+    let (last, one) = (graph.int(integer, (integer.bits() - 1).into()), graph.int(integer, 1));
+    let sign = graph.binary(BinaryOp::ShiftRightArithmetic, bits, last);
+    let flip = graph.binary(BinaryOp::ShiftRightLogical, sign, one);
+    graph.binary(BinaryOp::Xor, bits, flip)
+}

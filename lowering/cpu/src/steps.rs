@@ -1,0 +1,203 @@
+//! Reads a plan into the runtime's steps, emitting a function for each distinct kernel.
+
+use runnel_core::{Builtin, Diagnostic, Function, Module, Operation, Region, Value};
+use runnel_ein::{Formula, Work, constant_of, formula_of, routine_of};
+use runnel_exec::program::{Buffer, BufferId, KernelInfo, Program, Space, Step};
+use runnel_plan::{MAX_WORKERS, Plan};
+use runnel_tensor::TensorType;
+use rustc_hash::FxHashMap;
+
+use crate::{Options, emit, loops, prepare};
+
+/// A program without its objects, and the functions that they must hold.
+pub struct Translation {
+    /// Each kernel's `object` is the number of its function.
+    pub program: Program,
+    pub functions: Vec<emit::Function>,
+}
+
+struct Translator<'a> {
+    module: &'a Module,
+    function: Function<'a>,
+    options: &'a Options,
+    program: Program,
+    buffers: FxHashMap<Value, BufferId>,
+    functions: Vec<emit::Function>,
+    /// The number of the function for each kernel so far, with the types of its buffers.
+    numbers: FxHashMap<(&'a Formula, Vec<TensorType>), usize>,
+}
+
+pub fn translate(
+    module: &Module,
+    function: Function,
+    options: &Options,
+) -> Result<Translation, Diagnostic> {
+    let tensors = |values: &[Value]| {
+        let types = values.iter().map(|&value| module.tensor_type(value).cloned());
+        let types: Option<Vec<TensorType>> = types.collect();
+        types.ok_or_else(|| function.op().error("must take and give tensors with static shapes"))
+    };
+    let workers = module.attributes.get(MAX_WORKERS).and_then(|count| count.as_integer());
+    let program = Program {
+        parameters: tensors(&function.body().arguments)?,
+        results: tensors(function.body().returned())?,
+        max_workers: workers.unwrap_or(1).max(1) as usize,
+        ..Program::default()
+    };
+    let (buffers, functions, numbers) = Default::default();
+    let mut translator =
+        Translator { module, function, options, program, buffers, functions, numbers };
+    translator.program.steps = translator.region(function.body())?;
+    let Translator { mut program, functions, .. } = translator;
+    let mut kernels = Vec::new();
+    drop_unused_kernels(&mut program.steps, &program.kernels, &mut kernels);
+    Ok(Translation { program: Program { kernels, ..program }, functions })
+}
+
+/// Moves the kernels that `steps` call to `used`. The others have become part of a loop's kernel.
+fn drop_unused_kernels(steps: &mut [Step], all: &[KernelInfo], used: &mut Vec<KernelInfo>) {
+    for step in steps {
+        let inner = match step {
+            Step::Kernel { kernel, .. } => {
+                used.push(all[std::mem::replace(kernel, used.len())].clone());
+                continue;
+            }
+            Step::While { condition, body, .. } => vec![condition, body],
+            Step::Case { branches, .. } => branches.iter_mut().collect(),
+            Step::Sweep { body, .. } => vec![body],
+            _ => continue,
+        };
+        inner.into_iter().for_each(|steps| drop_unused_kernels(steps, all, used));
+    }
+}
+
+impl<'a> Translator<'a> {
+    fn region(&mut self, region: &'a Region) -> Result<Vec<Step>, Diagnostic> {
+        let ops = region.ops.iter().filter(|op| !op.is(Builtin::Return));
+        ops.filter_map(|op| self.op(op).transpose()).collect()
+    }
+
+    fn op(&mut self, op: &'a Operation) -> Result<Option<Step>, Diagnostic> {
+        let kind = op.kind().ok_or_else(|| op.error("cannot be compiled for the CPU"))?;
+        let number = |name| op.integer(name).unwrap_or(0) as usize;
+        let buffers: Vec<BufferId> =
+            op.operands.iter().filter_map(|operand| self.buffers.get(operand).copied()).collect();
+        if kind != Plan::Parameter && buffers.len() != op.operands.len() {
+            return Err(op.error("uses a buffer that the plan does not place"));
+        }
+        let mut place = |space, offset| {
+            self.place(op.results[0], space, offset);
+            Ok(None)
+        };
+        Ok(Some(match kind {
+            Plan::Result => return place(Space::Result(number("index")), 0),
+            Plan::Arena => return place(Space::Arena, number("offset")),
+            Plan::Scratch => return place(Space::Scratch, number("offset")),
+            Plan::Parameter => {
+                let position =
+                    self.function.body().arguments.iter().position(|&a| a == op.operands[0]);
+                let position =
+                    position.ok_or_else(|| op.error("needs an argument of the function"))?;
+                self.place(op.results[0], Space::Parameter(position), 0);
+                return Ok(None);
+            }
+            Plan::Constant => {
+                self.place(op.results[0], Space::Constant(self.program.constants.len()), 0);
+                self.program.constants.extend(constant_of(op));
+                return Ok(None);
+            }
+            Plan::View => {
+                self.buffers.insert(op.results[0], buffers[0]);
+                return Ok(None);
+            }
+            Plan::Tensor | Plan::Yield => return Ok(None),
+            Plan::Kernel => self.kernel(op, buffers)?,
+            Plan::Library => {
+                let (inputs, last) = (number("inputs"), buffers.len() - 1);
+                Step::Library {
+                    routine: routine_of(op).ok_or_else(|| op.error("has no routine"))?.clone(),
+                    operand_types: self.types(&op.operands[..inputs]),
+                    inputs: buffers[..inputs].to_vec(),
+                    outputs: buffers[inputs..last].to_vec(),
+                    workspace: buffers[last],
+                }
+            }
+            Plan::Copy => Step::Copy { from: buffers[0], to: buffers[1] },
+            Plan::Swap => Step::Swap(buffers[0], buffers[1]),
+            Plan::While => {
+                let (condition, body) =
+                    (self.region(&op.regions[0])?, self.region(&op.regions[1])?);
+                let body =
+                    self.as_one_kernel(&condition, buffers[0], &body).map_or(body, |it| vec![it]);
+                Step::While { condition, flag: buffers[0], body }
+            }
+            Plan::Case => Step::Case {
+                index: buffers[0],
+                branches: op.regions.iter().map(|it| self.region(it)).collect::<Result<_, _>>()?,
+            },
+            Plan::Sweep => Step::Sweep {
+                index: buffers[0],
+                chunk: buffers[1],
+                count: number("count"),
+                chunks: number("chunks"),
+                body: self.region(&op.regions[0])?,
+            },
+        }))
+    }
+
+    fn place(&mut self, value: Value, space: Space, offset: usize) {
+        let bytes = self.types(&[value]).iter().map(TensorType::bytes).sum();
+        let end = offset.saturating_add(bytes);
+        match space {
+            Space::Arena => self.program.arena_bytes = self.program.arena_bytes.max(end),
+            Space::Scratch => self.program.scratch_bytes = self.program.scratch_bytes.max(end),
+            _ => {}
+        }
+        self.buffers.insert(value, BufferId(self.program.buffers.len()));
+        self.program.buffers.push(Buffer { space, offset, bytes });
+    }
+
+    fn kernel(&mut self, op: &'a Operation, arguments: Vec<BufferId>) -> Result<Step, Diagnostic> {
+        let formula = formula_of(op).ok_or_else(|| op.error("has no formula"))?;
+        let key = (formula, self.types(&op.operands));
+        let bytes = key.1.iter().map(|ty| ty.bytes() as f64).sum::<f64>();
+        if !self.numbers.contains_key(&key) {
+            let (operands, results) = key.1.split_at(key.1.len() - formula.result_count());
+            let kernel =
+                prepare::prepare(formula, results.iter().map(|ty| &*ty.shape), self.options);
+            let function = emit::function(kernel, operands, results, &self.options.processor);
+            let function =
+                function.map_err(|error| Diagnostic::new(&op.location, error.to_string()))?;
+            self.numbers.insert(key.clone(), self.functions.len());
+            self.functions.push(function);
+        }
+        let object = self.numbers[&key];
+        let work = Work::of(formula);
+        self.program.kernels.push(KernelInfo {
+            object,
+            operations: work.operations as u64,
+            bytes: bytes.min(work.bytes) as u64,
+            locations: runnel_plan::sources(op),
+            ..KernelInfo::default()
+        });
+        let (kernel, tasks) = (self.program.kernels.len() - 1, self.functions[object].tasks);
+        Ok(Step::Kernel { kernel, arguments, tasks })
+    }
+
+    /// A kernel that runs many turns of a loop, if each is too small to be worth a thread.
+    fn as_one_kernel(&mut self, condition: &[Step], flag: BufferId, body: &[Step]) -> Option<Step> {
+        let merged = loops::merge(&self.program, &self.functions, condition, flag, body)?;
+        self.program.kernels.push(KernelInfo { object: self.functions.len(), ..merged.info });
+        self.functions.push(merged.function);
+        Some(Step::Kernel {
+            kernel: self.program.kernels.len() - 1,
+            arguments: merged.arguments,
+            tasks: 1,
+        })
+    }
+
+    fn types(&self, buffers: &[Value]) -> Vec<TensorType> {
+        let types = buffers.iter().map(|&buffer| self.module.value_type(buffer).as_memref());
+        types.flatten().cloned().collect()
+    }
+}
