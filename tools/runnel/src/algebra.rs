@@ -1,0 +1,40 @@
+//! The algebra, with the scheduler as its judge.
+
+use runnel_algebra::{Report, Rules};
+use runnel_core::{Module, Pass};
+
+use crate::{Options, Result, pipeline};
+
+pub(crate) struct Algebra {
+    rules: Rules,
+    schedule: runnel_schedule::Options,
+}
+
+impl Algebra {
+    /// Loads and checks the rules of `options`.
+    pub(crate) fn new(options: &Options) -> Result<Self> {
+        let mut rules = Rules::default();
+        for file in &options.rules {
+            rules.load(&file.name, &file.text)?;
+        }
+        Ok(Self { rules, schedule: pipeline::schedule_options(options)? })
+    }
+
+    /// A rewrite is judged by what it costs once it is streamed under the memory limit.
+    pub(crate) fn run(&self, module: &mut Module) -> Report {
+        let price = |candidate: &Module| runnel_schedule::estimate(candidate, &self.schedule);
+        let mut options = runnel_algebra::Options::default();
+        options.float = self.schedule.float;
+        options.rules = self.rules.clone();
+        options.price = Some(&price);
+        runnel_algebra::optimize(module, &options)
+    }
+
+    pub(crate) fn into_pass(self) -> Pass {
+        let plain = runnel_algebra::pass();
+        Pass::new(plain.name(), plain.description(), move |module| {
+            self.run(module);
+            Ok(())
+        })
+    }
+}

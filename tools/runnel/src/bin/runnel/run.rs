@@ -1,0 +1,192 @@
+//! `runnel run`.
+
+use std::cmp::Reverse;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use runnel::tensor::npy;
+use runnel::{
+    Buffer, Bytes, Client, Error, Executable, Flags, Module, Options, Profile, Result, RunOptions,
+};
+
+use crate::outputs::Outputs;
+use crate::progress::Progress;
+use crate::{Subject, inputs, print, show};
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    subject: Subject,
+    /// An input; repeat it, in argument order
+    #[arg(long, value_name = "X.npy")]
+    input: Vec<PathBuf>,
+    /// Draw the inputs that are not given at random
+    #[arg(long)]
+    random_inputs: bool,
+    /// The seed of the random inputs
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Write result0.npy, result1.npy, ... here instead of printing them
+    #[arg(long, value_name = "DIR")]
+    output_dir: Option<PathBuf>,
+    /// How many times to run
+    #[arg(long, value_name = "R", default_value = "1")]
+    repeat: NonZeroUsize,
+    /// Write compile_seconds, run_seconds and temp_bytes as JSON
+    #[arg(long, value_name = "FILE")]
+    stats: Option<PathBuf>,
+    /// Say how long it took, the memory it used, and what did not have to be stored
+    #[arg(long)]
+    summary: bool,
+    /// Print each kernel's time, arithmetic rate, bytes and source lines in the last run
+    #[arg(long)]
+    profile: bool,
+    /// Write a trace of every run, for ui.perfetto.dev
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// What the runs left.
+#[derive(Default)]
+struct Outcome {
+    /// The last run's results, for each process in turn.
+    results: Vec<Buffer>,
+    times: Vec<Duration>,
+    profiles: Vec<Profile>,
+}
+
+impl Run {
+    pub fn execute(&self) -> Result<()> {
+        let started = Instant::now();
+        let (program, mut options) = self.subject.open(&self.flags)?;
+        let module = program.module()?;
+        let files = inputs::open(&self.input, &module, &mut options, self.random_inputs)?;
+        let client = Client::new(self.flags.client_options(options.grid.processes()));
+        let executable = program.load(&client, &options)?;
+        let compile_time = started.elapsed();
+        let arguments = inputs::load(files, &executable, self.seed)?;
+
+        // A place that cannot be written to should show before a long run, not after it.
+        let outputs = Outputs::new()?;
+        let result_paths = self.result_paths(&executable)?;
+        let create =
+            |path: &Option<PathBuf>| path.as_deref().map(|p| outputs.create(p)).transpose();
+        let mut first_result = create(&result_paths.first().cloned())?;
+        let (stats, trace) = (create(&self.stats)?, create(&self.trace)?);
+
+        let repeat = self.repeat.get();
+        let outcome =
+            Progress::show(repeat, |progress| self.run(&executable, &arguments, progress))?;
+
+        for (index, result) in outcome.results.iter().enumerate() {
+            let (ty, contents) = (result.ty(), result.contents()?);
+            let data = contents.wait()?.bytes();
+            match result_paths.get(index) {
+                Some(path) => {
+                    let file = first_result.take().map_or_else(|| outputs.create(path), Ok)?;
+                    npy::write(file, ty, data).map_err(Error::at(path))?;
+                }
+                None => print(format_args!("result{index}: {ty}\n{}\n", show::tensor(ty, data)))?,
+            }
+        }
+        if let Some((path, file)) = self.stats.as_deref().zip(stats) {
+            let stats = serde_json::json!({
+                "compile_seconds": compile_time.as_secs_f64(),
+                "run_seconds": outcome.times.iter().map(Duration::as_secs_f64).collect::<Vec<_>>(),
+                "temp_bytes": executable.temp_bytes(),
+            });
+            write(path, file, |out| writeln!(out, "{stats:#}"))?;
+        }
+        if let Some((path, file)) = self.trace.as_deref().zip(trace) {
+            write(path, file, |out| Profile::write_trace(&outcome.profiles, out))?;
+        }
+        outputs.commit()?;
+        if self.profile {
+            let last_run = &outcome.profiles[outcome.profiles.len() - arguments.len()..];
+            last_run.iter().try_for_each(print)?;
+        }
+        if self.summary {
+            print(summary(&module, &options, &executable, compile_time, &outcome.times))?;
+        }
+        Ok(())
+    }
+
+    fn result_paths(&self, executable: &Executable) -> Result<Vec<PathBuf>> {
+        let Some(folder) = &self.output_dir else { return Ok(Vec::new()) };
+        fs::create_dir_all(folder).map_err(Error::at(folder))?;
+        let count = executable.results().len() * executable.devices().len();
+        Ok((0..count).map(|index| folder.join(format!("result{index}.npy"))).collect())
+    }
+
+    fn run(
+        &self,
+        executable: &Executable,
+        arguments: &[Vec<Buffer>],
+        progress: &Progress,
+    ) -> Result<Outcome> {
+        let (mut outcome, mut options) = (Outcome::default(), RunOptions::default());
+        for run in 0..self.repeat.get() {
+            options.profile =
+                self.trace.is_some() || (self.profile && run + 1 == self.repeat.get());
+            options.monitor = progress.start(run);
+            // Released first, so that this run writes to the same memory.
+            outcome.results.clear();
+            let started = Instant::now();
+            let executions = executable.run_grid(arguments, &options)?;
+            outcome.times.push(started.elapsed());
+            for execution in executions {
+                outcome.profiles.extend(execution.done.wait()?.profile.clone());
+                outcome.results.extend(execution.results);
+            }
+        }
+        Ok(outcome)
+    }
+}
+
+fn write(
+    path: &Path,
+    file: File,
+    content: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+) -> Result<()> {
+    let mut out = BufWriter::new(file);
+    content(&mut out).and_then(|()| out.flush()).map_err(Error::at(path))
+}
+
+fn summary(
+    module: &Module,
+    options: &Options,
+    executable: &Executable,
+    compile_time: Duration,
+    times: &[Duration],
+) -> String {
+    let best = times.iter().min().copied().unwrap_or_default();
+    let mut text = format!("compiled in {compile_time:.2?} and ran in {best:.2?}\n");
+    if executable.program().is_some() {
+        let (used, limit) = (executable.temp_bytes(), Bytes(options.memory_limit));
+        text += &format!("temporary memory: {} of a limit of {limit}\n", Bytes(used));
+        // A value larger than all that the run held cannot have been stored.
+        let held = executable.results().iter().chain(executable.parameters()).map(|ty| ty.bytes());
+        let (held, ir, mut unstored) = (held.fold(used, usize::max), module.ir(), Vec::new());
+        ir.body
+            .walk(&mut |op| unstored.extend(op.results.iter().filter_map(|&r| ir.tensor_type(r))));
+        unstored.retain(|ty| ty.bytes() > held);
+        unstored.sort_by_key(|ty| Reverse(ty.bytes()));
+        unstored.dedup_by_key(|ty| ty.bytes());
+        for ty in unstored.iter().take(3) {
+            text += &format!("never stored: {ty}, which would have needed {}\n", Bytes(ty.bytes()));
+        }
+    }
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let peak =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
+    if let Some(kibibytes) = peak.and_then(|number| number.parse::<usize>().ok()) {
+        text += &format!("the whole process, compiler included: {}\n", Bytes(kibibytes * 1024));
+    }
+    text
+}

@@ -1,0 +1,276 @@
+//! Devices, and the compiler that makes executables for them.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use runnel_backend::Compiled;
+use runnel_core::{Diagnostic, Location, Value};
+use runnel_exec::{
+    Allocator, Buffer, Bytes, Code, Device, NativeCode, PoolingAllocator, Program, RunOptions,
+    Runtime, machine_memory,
+};
+use runnel_stablehlo::Builder;
+use runnel_tensor::{Tensor, TensorType};
+
+use crate::cache::{DiskCache, MemoryCache};
+use crate::dump::{Dump, ModulePatterns};
+use crate::module::Source;
+use crate::rnl::{makes_no_machine_code, package};
+use crate::snapshot::Recorder;
+use crate::{Error, Executable, Module, Options, Result, RnlFile, lock, pipeline};
+
+/// Receives each line that a client has for its user.
+pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// How to set up a [`Client`].
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ClientOptions {
+    /// The number of CPU devices. The default is one.
+    pub devices: usize,
+    /// Where buffers and temporary values come from. The default is a [`PoolingAllocator`].
+    pub allocator: Arc<dyn Allocator>,
+    /// A folder in which to keep compiled code. It holds machine code, so it must be trusted.
+    pub cache_dir: Option<PathBuf>,
+    /// The most that the cache holds in memory, and the most on disk. The default is 1 GiB.
+    pub cache_bytes: usize,
+    /// Whether to log each compilation and cache hit.
+    pub verbose: bool,
+    /// Where notes and warnings go. The default is standard error.
+    pub log: Log,
+}
+
+impl Default for ClientOptions {
+    fn default() -> Self {
+        Self {
+            devices: 1,
+            allocator: Arc::new(PoolingAllocator::new(machine_memory())),
+            cache_dir: None,
+            cache_bytes: 1 << 30,
+            verbose: false,
+            log: Arc::new(|line| _ = writeln!(std::io::stderr(), "runnel: {line}")),
+        }
+    }
+}
+
+/// Compiles modules, and owns the devices that run them. It may be shared among threads.
+pub struct Client {
+    runtime: Runtime,
+    memory: Mutex<MemoryCache>,
+    disk: Option<DiskCache>,
+    verbose: bool,
+    log: Log,
+    patterns: ModulePatterns,
+}
+
+impl Default for Client {
+    fn default() -> Self {
+        Self::new(ClientOptions::default())
+    }
+}
+
+impl Client {
+    /// A client. It starts no thread until one is needed.
+    pub fn new(options: ClientOptions) -> Self {
+        let capacity = options.cache_bytes;
+        Self {
+            runtime: Runtime::new(options.devices, options.allocator),
+            memory: Mutex::new(MemoryCache::new(capacity)),
+            disk: options.cache_dir.map(|folder| DiskCache { folder, capacity }),
+            verbose: options.verbose,
+            patterns: ModulePatterns::new(options.log.clone()),
+            log: options.log,
+        }
+    }
+
+    /// The devices, of which there is at least one.
+    pub fn devices(&self) -> &[Device] {
+        self.runtime.devices()
+    }
+
+    /// The allocator of every device.
+    pub fn allocator(&self) -> &dyn Allocator {
+        self.runtime.allocator()
+    }
+
+    /// A buffer on the first device that uses `tensor` in place.
+    pub fn put(&self, tensor: Tensor) -> Buffer {
+        self.devices()[0].put(tensor)
+    }
+
+    /// Compiles `module`, unless a cache has its code.
+    pub fn compile(&self, module: &Module, options: &Options) -> Result<Executable> {
+        self.runtime.assign(&options.placement())?;
+        let key = module.key(options);
+        let mut dump = self.dump(module, options, &key)?;
+        // A dump shows the passes at work, so they must run.
+        let cached = if dump.is_some() { None } else { self.cached(module, &key) };
+        let code = match cached {
+            Some(code) => code,
+            None => {
+                let code = match self.translate(module, options, dump.as_mut())? {
+                    Compiled::Code(code) => code,
+                    Compiled::Program(program) => {
+                        self.store(&key, &program);
+                        Arc::new(NativeCode::load(*program)?)
+                    }
+                };
+                self.remember(module, &key, &code);
+                code
+            }
+        };
+        let recorder = dump.and_then(|dump| dump.recorder(module.source(), options));
+        let executable = self.executable(code, module.source(), options, recorder)?;
+        check_fit(&executable, module, options)?;
+        Ok(executable)
+    }
+
+    /// Starts one op on `operands`, on their device. It is compiled through the same pipeline as a
+    /// module when it is first seen with these types, and then comes from the cache.
+    ///
+    /// `op` makes it, as in `|builder, x| builder.apply(StableHlo::Add, x)`.
+    pub fn eager(
+        &self,
+        operands: &[Buffer],
+        options: &Options,
+        op: impl FnOnce(&mut Builder<'_>, &[Value]) -> Result<Value, Diagnostic>,
+    ) -> Result<Buffer> {
+        let types: Vec<_> = operands.iter().map(|operand| operand.ty().clone()).collect();
+        let mut ir = runnel_core::Module::new();
+        let mut builder = Builder::new(&mut ir, &Location::unknown());
+        builder.function("main", &types, |builder, arguments| Ok(vec![op(builder, arguments)?]))?;
+        let home = operands.first().map(|operand| vec![vec![operand.device().id()]]);
+        let device_assignment = options.device_assignment.clone().or(home);
+        let options = Options { device_assignment, ..options.clone() };
+        let executable = self.compile(&Module::from_ir("eager", ir)?, &options)?;
+        let results = executable.launch(operands, &RunOptions::default())?.results;
+        let unfit = |_| Error::Options("an eager op must give one tensor".into());
+        <[Buffer; 1]>::try_from(results).map(|[result]| result).map_err(unfit)
+    }
+
+    /// Compiles `module` to the bytes of an `.rnl` file, which may be for another processor.
+    pub fn compile_to_rnl(&self, module: &Module, options: &Options) -> Result<Vec<u8>> {
+        let key = module.key(options);
+        let mut dump = self.dump(module, options, &key)?;
+        if let Some(program) = dump.is_none().then(|| self.stored(module, &key)).flatten() {
+            return Ok(package(&program, module.source(), options));
+        }
+        match self.translate(module, options, dump.as_mut())? {
+            Compiled::Program(program) => {
+                self.store(&key, &program);
+                Ok(package(&program, module.source(), options))
+            }
+            Compiled::Code(_) => Err(makes_no_machine_code(options)),
+        }
+    }
+
+    /// Loads an `.rnl` file, with its own options or with `options` in their place.
+    ///
+    /// Its source is compiled again if the options ask for other code, or if this release or this
+    /// processor cannot run the code that it holds.
+    pub fn load(&self, file: &RnlFile, options: Option<&Options>) -> Result<Executable> {
+        let mut options = options.unwrap_or(file.options()).clone();
+        let name = &file.source.name;
+        if options.to_json() == file.options().to_json() && !options.dump.is_enabled() {
+            match file.package.load() {
+                Ok(code) => {
+                    self.trace(|| format!("loaded the compiled code of {name}"));
+                    return self.executable(Arc::new(code), &file.source, &options, None);
+                }
+                Err(reason) => (self.log)(&format!("compiling {name} again: {reason}")),
+            }
+            options.target_cpu = None;
+        }
+        self.compile(&file.module()?, &options)
+    }
+
+    fn dump(&self, module: &Module, options: &Options, key: &str) -> Result<Option<Dump>> {
+        let chosen = options.dump.is_enabled() && self.patterns.choose(&options.dump, module)?;
+        chosen.then(|| Dump::new(module, options, key, self.log.clone())).transpose()
+    }
+
+    fn translate(
+        &self,
+        module: &Module,
+        options: &Options,
+        dump: Option<&mut Dump>,
+    ) -> Result<Compiled> {
+        let started = Instant::now();
+        let compiled = pipeline::compile(module, options, dump)?;
+        let (name, backend) = (module.name(), options.backend);
+        self.trace(|| format!("compiled {name} for {backend} in {:.1?}", started.elapsed()));
+        Ok(compiled)
+    }
+
+    fn cached(&self, module: &Module, key: &str) -> Option<Arc<dyn Code>> {
+        let remembered = lock(&self.memory).get(key);
+        if remembered.is_some() {
+            self.trace(|| format!("cache hit in memory for {}", module.name()));
+            return remembered;
+        }
+        let code: Arc<dyn Code> = Arc::new(NativeCode::load(self.stored(module, key)?).ok()?);
+        self.remember(module, key, &code);
+        Some(code)
+    }
+
+    fn remember(&self, module: &Module, key: &str, code: &Arc<dyn Code>) {
+        let bytes = code.program().map_or(module.source().bytes.len(), |program| {
+            let constants = program.constants.iter().map(|constant| constant.bytes().len());
+            constants.chain(program.objects.iter().map(Vec::len)).sum()
+        });
+        lock(&self.memory).insert(key.into(), code.clone(), bytes);
+    }
+
+    fn stored(&self, module: &Module, key: &str) -> Option<Program> {
+        let name = module.name();
+        let found = self.disk.as_ref()?.get(key);
+        let found =
+            found.inspect_err(|error| (self.log)(&format!("compiling {name} again: {error}")));
+        found.ok()?.inspect(|_| self.trace(|| format!("cache hit on disk for {name}")))
+    }
+
+    fn store(&self, key: &str, program: &Program) {
+        if let Some(Err(error)) = self.disk.as_ref().map(|disk| disk.insert(key, program)) {
+            (self.log)(&format!("warning: cannot write to the cache: {error}"));
+        }
+    }
+
+    fn executable(
+        &self,
+        code: Arc<dyn Code>,
+        source: &Arc<Source>,
+        options: &Options,
+        recorder: Option<Recorder>,
+    ) -> Result<Executable> {
+        let loaded = self.runtime.load(code, &options.placement())?;
+        Ok(Executable::new(loaded, source.clone(), options.clone(), recorder))
+    }
+
+    fn trace(&self, line: impl FnOnce() -> String) {
+        if self.verbose {
+            (self.log)(&line());
+        }
+    }
+}
+
+/// Refuses a program that the machine cannot hold, before anything is allocated for it.
+fn check_fit(executable: &Executable, module: &Module, options: &Options) -> Result<()> {
+    let total =
+        |types: &[TensorType]| types.iter().map(TensorType::bytes).fold(0, usize::saturating_add);
+    let parts =
+        [total(executable.parameters()), total(executable.results()), executable.temp_bytes()];
+    let needed = parts.into_iter().fold(0, usize::saturating_add);
+    if needed.saturating_mul(options.grid.processes()) <= machine_memory() {
+        return Ok(());
+    }
+    let ([inputs, results, temporary], machine) = (parts.map(Bytes), Bytes(machine_memory()));
+    let message = format!(
+        "the results take {results}, the inputs {inputs} and temporary values {temporary} on each \
+         device, but this machine has {machine} of memory; results and inputs cannot be streamed"
+    );
+    let function = module.entry(options)?;
+    let place = function.body().terminator().unwrap_or(function.op());
+    Err(Diagnostic::new(&place.location, message).into())
+}

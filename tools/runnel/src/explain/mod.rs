@@ -1,0 +1,204 @@
+//! What the compiler does to a program, as data.
+
+mod text;
+
+use runnel_algebra::Census;
+use runnel_core::{FilePosition, Location};
+use serde::Serialize;
+
+use crate::algebra::Algebra;
+use crate::{BackendKind, Client, Error, Module, Options, Result, pipeline};
+
+/// What was rewritten and streamed, and the cost before and after.
+///
+/// It displays as a screenful for people, and serialises in full for programs.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The version of this format. A field may be added without changing it.
+    pub version: u32,
+    /// The function that was compiled.
+    pub function: String,
+    /// The name of the float mode.
+    pub float: &'static str,
+    /// The memory limit, in bytes.
+    pub memory_limit: usize,
+    /// The cost with each op run by itself, in the order written.
+    pub written: Cost,
+    /// The cost after rewriting and streaming.
+    pub compiled: Cost,
+    /// The tensors that are computed otherwise than they were written.
+    pub rewrites: Vec<Rewrite>,
+    /// Whether the search for rewrites stopped at its node limit somewhere.
+    pub reached_node_limit: bool,
+    /// The large values that are left after rewriting.
+    pub large_values: Vec<LargeValue>,
+    /// The calls of the library, such as FFTs and factorisations.
+    pub library_calls: Vec<LibraryCall>,
+    /// The number of generated kernels.
+    pub kernels: usize,
+}
+
+/// What one run takes.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Cost {
+    /// The arithmetic on elements. A value that is recomputed counts once.
+    pub operations: f64,
+    /// The most memory in use at once, beside the inputs and results.
+    pub peak_bytes: usize,
+}
+
+/// One tensor that is computed otherwise than it was written.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Rewrite {
+    /// The rules that led to the new form.
+    pub rules: Vec<String>,
+    /// The formulas of any tensors that it read a part of or reshaped, and then its own.
+    pub before: Vec<String>,
+    /// The formulas of any new shared tensors, and then the tensor's own.
+    pub after: Vec<String>,
+    /// The ops that `before` is made of.
+    pub sources: Vec<Source>,
+}
+
+/// What became of a large value.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct LargeValue {
+    /// The op that makes it.
+    pub source: Source,
+    /// Its type, such as `tensor<4x5xf32>`.
+    #[serde(rename = "type")]
+    pub ty: String,
+    /// Its size if it were stored.
+    pub bytes: usize,
+    /// `stored`, `recomputed` or `sliced`.
+    pub fate: &'static str,
+    /// Why.
+    pub reason: String,
+}
+
+/// A call of a library routine.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct LibraryCall {
+    /// The routine, with its parameters.
+    pub routine: String,
+    /// The op that it comes from.
+    pub source: Source,
+}
+
+/// Where an op came from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Source {
+    /// Its place in the StableHLO.
+    pub place: Option<Place>,
+    /// The place that its `loc(...)` gives, such as a line of Python.
+    pub origin: Option<Place>,
+}
+
+/// A place in a file. Lines and columns count from 1.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Place {
+    /// The file's name.
+    pub file: String,
+    /// The line.
+    pub line: usize,
+    /// The column.
+    pub column: usize,
+}
+
+impl Source {
+    fn new(location: &Location) -> Self {
+        let place =
+            |FilePosition { file, line, column }| Place { file: (*file).into(), line, column };
+        Self {
+            place: location.source_line().and_then(|_| location.position()).map(place),
+            origin: location.origin().and_then(|origin| origin.position.clone()).map(place),
+        }
+    }
+}
+
+impl Client {
+    /// Runs the passes on `module` as [`Self::compile`] does, and says what they did. It makes no
+    /// machine code and allocates nothing for the program.
+    pub fn explain(&self, module: &Module, options: &Options) -> Result<Explanation> {
+        if options.backend == BackendKind::Interpreter {
+            let message = "there is nothing to explain: the interpreter runs each op as written";
+            return Err(Error::Options(message.into()));
+        }
+        pipeline::guarded(|| explain(module, options))
+    }
+}
+
+fn explain(module: &Module, options: &Options) -> Result<Explanation> {
+    let function = module.entry(options)?;
+    let entry = function.name();
+    let mut explanation = Explanation {
+        version: 1,
+        function: entry.into(),
+        float: options.float.name(),
+        memory_limit: options.memory_limit,
+        ..Explanation::default()
+    };
+    let census = |ir: &runnel_core::Module| {
+        let census = ir.function(entry).map(|it| Census::of(ir, it.body())).unwrap_or_default();
+        Cost { operations: census.operations, peak_bytes: census.peak_bytes }
+    };
+    let mut ir = module.ir().clone();
+    // Two of the passes have a report to give, so they are called for it in their turn.
+    for pass in pipeline::passes(function, options)? {
+        match pass.name() {
+            "algebra" => {
+                explanation.written = census(&ir);
+                explanation.add_rewrites(Algebra::new(options)?.run(&mut ir));
+            }
+            "ein-to-plan" => {
+                explanation.compiled = census(&ir);
+                ir.body.ops.retain(|op| op.string("sym_name") == Some(entry));
+                let report =
+                    runnel_schedule::schedule(&mut ir, &pipeline::schedule_options(options)?)?;
+                let processors = || std::thread::available_parallelism().map_or(1, usize::from);
+                let most =
+                    ir.attributes.get(runnel_plan::MAX_WORKERS).and_then(|it| it.as_integer());
+                let workers =
+                    options.threads.unwrap_or_else(processors).min(most.unwrap_or(1) as usize);
+                explanation.add_plan(report, workers);
+            }
+            _ => pass.run(&mut ir)?,
+        }
+    }
+    Ok(explanation)
+}
+
+impl Explanation {
+    fn add_rewrites(&mut self, report: runnel_algebra::Report) {
+        self.reached_node_limit = report.reached_limit;
+        for rewrite in report.rewrites.into_iter().filter(|it| it.function == self.function) {
+            let mut sources: Vec<Source> = rewrite.locations.iter().map(Source::new).collect();
+            sources.dedup();
+            let runnel_algebra::Rewrite { rules, before, after, .. } = rewrite;
+            self.rewrites.push(Rewrite { rules, before, after, sources });
+        }
+    }
+
+    fn add_plan(&mut self, report: runnel_schedule::Report, workers: usize) {
+        self.kernels = report.kernels;
+        self.compiled.peak_bytes =
+            report.arena_bytes.saturating_add(report.scratch_bytes.saturating_mul(workers));
+        self.large_values.extend(report.values.iter().map(|value| LargeValue {
+            source: Source::new(&value.location),
+            ty: value.ty.to_string(),
+            bytes: value.ty.bytes(),
+            fate: value.fate.name(),
+            reason: value.fate.to_string(),
+        }));
+        let calls = report.library_calls.into_iter();
+        self.library_calls
+            .extend(calls.map(|(routine, at)| LibraryCall { routine, source: Source::new(&at) }));
+    }
+}

@@ -1,0 +1,89 @@
+//! A tensor compiler that reorders and streams StableHLO under a memory limit.
+//!
+//! ```
+//! use runnel::tensor::{ElementType::F32, Scalar, Tensor, TensorType};
+//! use runnel::{Client, Module, Options, RunOptions, StableHlo};
+//!
+//! // A client compiles a module, with options, into an executable.
+//! let module = Module::parse(
+//!     "square.mlir",
+//!     "func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
+//!        %y = stablehlo.multiply %x, %x : tensor<3xf32>
+//!        return %y : tensor<3xf32>
+//!      }",
+//! )?;
+//! let client = Client::default();
+//! let mut options = Options::default();
+//! options.memory_limit = 256 << 20;
+//! let square = client.compile(&module, &options)?;
+//!
+//! // It takes and returns buffers. A launch returns at once, and its results are futures.
+//! let vector = TensorType::new(F32, [3]);
+//! let x = client.put(Tensor::from_fn(vector.clone(), |i| Scalar::from_f64(F32, i as f64 + 1.0)));
+//! let squares = square.launch(&[x.clone()], &RunOptions::default())?.results;
+//!
+//! // One op can be run without a module, and a module can be made without text.
+//! let sums = client.eager(&[x, squares[0].clone()], &options, |builder, operands| {
+//!     builder.apply(StableHlo::Add, operands)
+//! })?;
+//! let module = Module::build("total", &[vector], |builder, arguments| {
+//!     Ok(vec![builder.reduce(StableHlo::Add, arguments[0], Scalar::zero(F32), &[0])?])
+//! })?;
+//! let total = client.compile(&module, &options)?.run(&[sums])?;
+//! assert_eq!(total[0].to_tensor()?.get(0).to_f64(), 2.0 + 6.0 + 12.0);
+//! # Ok::<(), runnel::Error>(())
+//! ```
+//!
+//! | To | See |
+//! | --- | --- |
+//! | Compile, with caches | [`Client`], [`ClientOptions`], [`Options`], [`Flags`] |
+//! | Run, donate, profile or cancel | [`Executable`], [`RunOptions`], [`Profile`], [`Monitor`] |
+//! | Move data | [`Device`], [`Buffer`], [`Layout`] |
+//! | Keep compiled code or a whole run | [`RnlFile`], [`Snapshot`] |
+//! | See inside | [`DumpOptions`], [`RedzoneAllocator`] |
+
+mod algebra;
+mod cache;
+mod check;
+mod client;
+#[cfg(feature = "cpu")]
+mod cpu;
+mod dump;
+mod error;
+mod executable;
+pub mod explain;
+mod flags;
+mod module;
+mod options;
+mod pipeline;
+mod rnl;
+mod snapshot;
+mod staged;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use client::{Client, ClientOptions, Log};
+pub use dump::{DumpFormat, DumpOptions, DumpTarget};
+pub use error::{Error, Result};
+pub use executable::Executable;
+pub use explain::Explanation;
+pub use flags::Flags;
+pub use module::Module;
+pub use options::{BackendKind, Options, RuleFile};
+pub use rnl::RnlFile;
+pub use runnel_core as ir;
+pub use runnel_ein::FloatMode;
+pub use runnel_exec::{
+    Allocator, Block, Buffer, Bytes, Device, Error as RuntimeError, Execution, FormatError, Future,
+    Grid, KernelProfile, Layout, Memory, Monitor, PoolingAllocator, Profile, RedzoneAllocator,
+    Report, RunOptions, Usage,
+};
+pub use runnel_stablehlo::{Builder, Chlo, OpBuilder, StableHlo};
+pub use runnel_tensor as tensor;
+pub use snapshot::{Agreement, Snapshot};
+pub use staged::StagedFile;
+
+/// Locks `mutex` even if a holder has panicked, so that the client stays usable.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

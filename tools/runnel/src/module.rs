@@ -1,0 +1,161 @@
+//! A program, and the text that it came from.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use runnel_core::{
+    Diagnostic, FilePosition, Function, Location, Origin, PrintOptions, Type, Value,
+};
+use runnel_exec::{Grid, processor_identity};
+use runnel_stablehlo::Builder;
+use runnel_tensor::TensorType;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{Error, Options, Result, pipeline};
+
+/// A module as it is stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Source {
+    pub(crate) name: String,
+    #[serde(with = "serde_bytes")]
+    pub(crate) bytes: Vec<u8>,
+}
+
+/// A verified StableHLO module. It is cheap to clone.
+#[derive(Clone)]
+pub struct Module {
+    source: Arc<Source>,
+    digest: [u8; 32],
+    ir: Arc<runnel_core::Module>,
+}
+
+impl Module {
+    /// Parses and verifies MLIR text. Messages call it `name`.
+    pub fn parse(name: &str, text: impl Into<Vec<u8>>) -> Result<Self> {
+        let source = Source { name: name.into(), bytes: text.into() };
+        let text = str::from_utf8(&source.bytes).map_err(|error| {
+            let readable = String::from_utf8_lossy(&source.bytes);
+            let place = Location::in_text(name, &readable, error.valid_up_to());
+            Diagnostic::new(&place, "this is not MLIR text: it is not valid UTF-8")
+        })?;
+        let ir = runnel_core::parse(&pipeline::registry(), name, text)?;
+        Ok(Self::new(source, ir))
+    }
+
+    /// Reads, parses and verifies a file.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::parse(&path.to_string_lossy(), std::fs::read(path).map_err(Error::at(path))?)
+    }
+
+    /// Makes a module without text. `body` gets the arguments of its function, `main`, and gives
+    /// the results.
+    #[track_caller]
+    pub fn build(
+        name: &str,
+        parameters: &[TensorType],
+        body: impl FnOnce(&mut Builder<'_>, &[Value]) -> Result<Vec<Value>, Diagnostic>,
+    ) -> Result<Self> {
+        let caller = std::panic::Location::caller();
+        let (line, column) = (caller.line() as usize, caller.column() as usize);
+        let position = Some(FilePosition { file: caller.file().into(), line, column });
+        let mut ir = runnel_core::Module::new();
+        ir.attributes.insert("sym_name", name);
+        let location = Location::unknown().with_origin(Arc::new(Origin { name: None, position }));
+        Builder::new(&mut ir, &location).function("main", parameters, body)?;
+        Self::from_ir(name, ir)
+    }
+
+    /// Verifies IR that was made or changed in memory. Messages call it `name`.
+    pub fn from_ir(name: &str, ir: runnel_core::Module) -> Result<Self> {
+        runnel_core::verify(&ir)?;
+        let mut options = PrintOptions::default();
+        options.locations = true;
+        Ok(Self::new(Source { name: name.into(), bytes: ir.print(options).into() }, ir))
+    }
+
+    fn new(source: Source, ir: runnel_core::Module) -> Self {
+        let digest = Sha256::digest(&source.bytes).into();
+        Self { source: Arc::new(source), digest, ir: Arc::new(ir) }
+    }
+
+    /// The IR.
+    pub fn ir(&self) -> &runnel_core::Module {
+        &self.ir
+    }
+
+    /// The module's own name, or else that of its file without folder or extension.
+    pub fn name(&self) -> &str {
+        let own = self.ir.attributes.get("sym_name").and_then(|name| name.as_str());
+        own.or_else(|| Path::new(&self.source.name).file_stem()?.to_str()).unwrap_or("module")
+    }
+
+    /// The function that `options` compile.
+    pub fn entry(&self, options: &Options) -> Result<Function<'_>> {
+        let public: Vec<_> = self.ir.functions().filter(|f| !f.is_private()).collect();
+        let name = options.entry.as_deref();
+        let found = match (self.ir.function(name.unwrap_or("main")), name, &public[..]) {
+            (None, None, [only]) => Some(*only),
+            (found, ..) => found,
+        };
+        found.ok_or_else(|| {
+            let mut message = format!("the module has no function @{}", name.unwrap_or("main"));
+            if !public.is_empty() {
+                let names: Vec<_> = public.iter().map(|f| format!("@{}", f.name())).collect();
+                message += &format!("; the entry may be {}", names.join(", "));
+            }
+            Diagnostic::new(&self.ir.location, message).into()
+        })
+    }
+
+    /// The types of that function's parameters, with tuples flattened and tokens dropped.
+    pub fn parameters(&self, options: &Options) -> Result<Vec<Type>> {
+        Ok(runnel_backend::flatten(&self.entry(options)?.signature().inputs))
+    }
+
+    /// The most devices that any `interpreter.run_parallel` in it needs.
+    pub fn parallel_processes(&self) -> usize {
+        let mut grids = Vec::new();
+        self.ir.body.walk(&mut |op| grids.extend(runnel_backend::run_parallel_grid(op)));
+        grids.into_iter().map(Grid::processes).fold(1, usize::max)
+    }
+
+    pub(crate) fn source(&self) -> &Arc<Source> {
+        &self.source
+    }
+
+    /// A name for the code that this release makes of this module with `options` on this
+    /// processor. The file's name counts, since the code holds source locations.
+    pub(crate) fn key(&self, options: &Options) -> String {
+        let parts = [identity(), &options.to_json(), &self.source.name];
+        let mut hasher = Sha256::new_with_prefix(self.digest);
+        for part in parts {
+            hasher.update(part.len().to_le_bytes());
+            hasher.update(part);
+        }
+        format!("{:x}", hasher.finalize())
+    }
+}
+
+/// This build of Runnel and this processor, which together decide the bits of a result.
+pub(crate) fn identity() -> &'static str {
+    // Asking the processor what it is takes tens of microseconds in a virtual machine.
+    static IDENTITY: LazyLock<String> = LazyLock::new(|| {
+        format!("{} {} {}", env!("CARGO_PKG_VERSION"), env!("RUNNEL_BUILD"), processor_identity())
+    });
+    &IDENTITY
+}
+
+impl fmt::Display for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.ir, f)
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Module").field(&self.name()).finish()
+    }
+}

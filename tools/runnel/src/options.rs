@@ -1,0 +1,124 @@
+//! How to compile a module.
+
+use std::fmt;
+
+use runnel_ein::FloatMode;
+use runnel_exec::{Grid, Placement};
+use runnel_tensor::TensorType;
+use serde::{Deserialize, Serialize};
+
+use crate::{DumpOptions, Error, Result};
+
+/// What turns a module into code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum BackendKind {
+    /// Machine code for a processor.
+    #[default]
+    Cpu,
+    /// The reference interpreter, which runs each op as it is written.
+    Interpreter,
+}
+
+impl fmt::Display for BackendKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cpu => "cpu",
+            Self::Interpreter => "interpreter",
+        })
+    }
+}
+
+/// The text of a file of rewrite rules.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RuleFile {
+    /// Its name, for messages.
+    pub name: String,
+    /// The rules.
+    pub text: String,
+}
+
+/// Everything that a compilation depends on, beside the module.
+///
+/// The last three fields do not change the code, so files and caches leave them out.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The back end.
+    pub backend: BackendKind,
+    /// The function to compile. The default is `main`, or the only public function.
+    pub entry: Option<String>,
+    /// The types of the inputs, which a function with dynamic shapes needs.
+    pub input_types: Option<Vec<TensorType>>,
+    /// The most memory that a run may use on a device, beside its inputs and results. The default
+    /// is half of what the machine or its cgroup has.
+    pub memory_limit: usize,
+    /// How far rewrites may depart from the roundings that were written.
+    #[serde(with = "by_name")]
+    pub float: FloatMode,
+    /// Rewrite rules to use beside those that are built in.
+    pub rules: Vec<RuleFile>,
+    /// LLVM's name of the processor to compile for. The default is this one.
+    pub target_cpu: Option<String>,
+    /// How many replicas and partitions run together.
+    pub grid: Grid,
+    /// For each replica, the device of each partition. The default is the first devices, in order.
+    #[serde(skip)]
+    pub device_assignment: Option<Vec<Vec<usize>>>,
+    /// The most threads that one run uses. The default is one for each processor.
+    #[serde(skip)]
+    pub threads: Option<usize>,
+    /// What to show of the compilation. The default is nothing.
+    #[serde(skip)]
+    pub dump: DumpOptions,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            backend: BackendKind::default(),
+            entry: None,
+            input_types: None,
+            memory_limit: runnel_exec::machine_memory() / 2,
+            float: FloatMode::default(),
+            rules: Vec::new(),
+            target_cpu: None,
+            grid: Grid::default(),
+            device_assignment: None,
+            threads: None,
+            dump: DumpOptions::default(),
+        }
+    }
+}
+
+impl Options {
+    pub(crate) fn placement(&self) -> Placement {
+        let assignment = self.device_assignment.clone();
+        Placement { grid: self.grid, assignment, threads: self.threads }
+    }
+
+    /// The fields that decide the code. JSON lets a later release add to them.
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("options are plain data")
+    }
+
+    pub(crate) fn from_json(text: &str) -> Result<Self> {
+        let unreadable = |error| Error::Options(format!("cannot read the stored options: {error}"));
+        serde_json::from_str(text).map_err(unreadable)
+    }
+}
+
+mod by_name {
+    use runnel_ein::FloatMode;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(mode: &FloatMode, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(mode.name())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<FloatMode, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
