@@ -1,0 +1,60 @@
+# `make demo` and `make test` are the two to know. Each first installs what it lacks.
+
+LLVM_PREFIX ?= /usr/lib/llvm-22
+CARGO_TARGET_DIR ?= target
+BIN := $(abspath $(CARGO_TARGET_DIR))/release
+VENV := $(abspath $(CARGO_TARGET_DIR))/venv
+BENCH_VENV := $(abspath $(CARGO_TARGET_DIR))/bench-venv
+PYTHON := $(BENCH_VENV)/bin/python
+PYTHON_FILES = $(shell find . -name '*.py' -not -path './target/*' -not -path './.*')
+
+export LLVM_PREFIX VENV
+export MLIR_SYS_220_PREFIX := $(LLVM_PREFIX)
+export TABLEGEN_220_PREFIX := $(LLVM_PREFIX)
+export LLVM_SYS_221_PREFIX := $(LLVM_PREFIX)
+
+.PHONY: build demo test lint cargo-test lit fuzz bench microbench set-up set-up-tests
+.NOTPARALLEL:
+
+# Leaves runnel and runnel-opt in target/release.
+build: set-up
+	cargo build --release --locked --workspace
+
+demo: build
+	@echo "exp(-sqdist(x, y)) @ v for 100,000 points, as JAX writes it:"
+	$(BIN)/runnel run examples/gauss_matvec.mlir --random-inputs --memory-limit 256MiB --summary
+
+test: lint cargo-test lit
+
+lint: set-up-tests
+	cargo fmt --all --check
+	cargo clippy --release --locked --workspace --all-targets -- -D warnings
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy $(PYTHON_FILES)
+
+# Everything is tested in the release profile, so that one build serves all.
+cargo-test: set-up-tests build
+	cargo test --release --locked --workspace
+
+lit: build
+	$(LLVM_PREFIX)/bin/lit --succinct --verbose lit-tests --param bin=$(BIN) --param llvm=$(LLVM_PREFIX)/bin
+
+# Compares many random programs with the interpreter. SEEDS=FIRST..END picks them.
+SEEDS ?= 1000..21000
+fuzz: set-up
+	RUNNEL_FUZZ_SEEDS=$(SEEDS) cargo test --release --locked --workspace --test end_to_end differential -- --nocapture
+
+# Times Runnel beside its peers, and rewrites docs/performance.md, which says what ARGS may hold.
+bench: build
+	@BENCH_VENV=$(BENCH_VENV) PYTHON=$(PYTHON) scripts/set-up bench
+	$(PYTHON) -m bench --runnel $(BIN)/runnel --results $(CARGO_TARGET_DIR)/bench $(ARGS)
+
+microbench: set-up
+	cargo bench --locked --workspace --bench '*'
+
+set-up:
+	@scripts/set-up
+
+set-up-tests:
+	@scripts/set-up test

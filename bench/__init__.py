@@ -1,0 +1,10 @@
+"""Times Runnel beside its peers, and writes docs/performance.md. Run it with `make bench`."""
+
+import os
+
+# These are read when the peers are imported.
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["PYKEOPS_VERBOSE"] = os.environ["KEOPS_VERBOSE"] = "0"
+# Peers get the BLAS kernels that they would pick for themselves.
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)

@@ -1,0 +1,137 @@
+"""What is measured, and the files that keep it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+# Raise this when a record changes. Files of another version are measured again, not read.
+VERSION = 1
+MIB = 2**20
+RUNNEL = "runnel"
+
+Record = TypeVar("Record")
+
+
+class BenchError(Exception):
+    """A fault that the user can put right."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How often to run a program."""
+
+    repeat: int
+    patience: float  # no further run of a peer starts after this many seconds
+
+
+@dataclass
+class Measurement:
+    """One contender on one problem. What is not known is None."""
+
+    run_seconds: list[float]
+    compile_seconds: float | None = None
+    temp_bytes: int | None = None
+    resident_bytes: int | None = None  # the peak of a process that did nothing else
+    error: str = ""
+
+    @property
+    def seconds(self) -> float:
+        return min(self.run_seconds)
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """The most that the machine does in a second, on all its processors."""
+
+    operations: dict[str, float]  # by float type
+    bandwidth: list[tuple[int, float]]  # bytes read, by the size of the array, ascending
+
+    def bandwidth_for(self, size: int) -> float:
+        """The best rate for any array about this large, or larger."""
+        start = max([known for known, _ in self.bandwidth if known <= size], default=0)
+        return max(rate for known, rate in self.bandwidth if known >= start)
+
+
+@dataclass
+class Row:
+    """One workload beside its peers."""
+
+    name: str
+    group: str
+    n: int
+    dtype: str
+    operations: float
+    counted_as: str
+    data_bytes: int
+    contenders: dict[str, Measurement]
+
+
+@dataclass
+class Comparison:
+    machine: str
+    peaks: Peaks
+    rows: list[Row]
+
+
+@dataclass
+class Point:
+    """One contender at one N of the sweep."""
+
+    contender: str
+    n: int
+    data_bytes: int
+    measurement: Measurement
+
+
+@dataclass
+class Scaling:
+    machine: str
+    idle_bytes: dict[str, int]  # each contender's peak resident memory on a tiny problem
+    points: list[Point]
+    skipped: dict[str, str]  # why a contender stopped early
+
+
+def save(folder: Path, record: Comparison | Scaling) -> None:
+    path = _path(folder, type(record))
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(".draft")
+    draft.write_text(json.dumps({"version": VERSION} | asdict(record), indent=1))
+    draft.replace(path)
+
+
+def load_comparison(folder: Path) -> Comparison | None:
+    def row(fields: dict[str, Any]) -> Row:
+        contenders = {name: Measurement(**it) for name, it in fields["contenders"].items()}
+        return Row(**fields | {"contenders": contenders})
+
+    def comparison(fields: dict[str, Any]) -> Comparison:
+        rows = [row(it) for it in fields["rows"]]
+        return Comparison(fields["machine"], Peaks(**fields["peaks"]), rows)
+
+    return _load(_path(folder, Comparison), comparison)
+
+
+def load_scaling(folder: Path) -> Scaling | None:
+    def point(fields: dict[str, Any]) -> Point:
+        return Point(**fields | {"measurement": Measurement(**fields["measurement"])})
+
+    def scaling(fields: dict[str, Any]) -> Scaling:
+        return Scaling(**fields | {"points": [point(it) for it in fields["points"]]})
+
+    return _load(_path(folder, Scaling), scaling)
+
+
+def _path(folder: Path, kind: type) -> Path:
+    return folder / f"{kind.__name__.lower()}.json"
+
+
+def _load(path: Path, build: Callable[[dict[str, Any]], Record]) -> Record | None:
+    if not path.exists():
+        return None
+    try:
+        fields = json.loads(path.read_text())
+        return build(fields) if fields.pop("version") == VERSION else None
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise BenchError(f"cannot read {path} ({error}): remove it, and measure again") from error

@@ -1,0 +1,111 @@
+"""Rewrites the marked parts of performance.md, and its plot, from the saved results."""
+
+from html import escape
+from pathlib import Path
+
+from . import plot, records
+from .compare import describe_peaks
+from .records import RUNNEL, BenchError, Comparison, Measurement, Row, Scaling
+from .summary import duration, growth, share_of_peak, size, speed_up, summarise
+from .workloads import LABELS, PEERS
+
+PLOT = "performance.svg"
+
+
+def write(results: Path, docs: Path) -> None:
+    """A part that has no saved results is left as it is."""
+    comparison, scaling = records.load_comparison(results), records.load_scaling(results)
+    parts: dict[str, list[str]] = {}
+    if comparison:
+        parts |= {"comparison": _comparison(comparison), "peaks": _peaks(comparison)}
+    if scaling and scaling.points:
+        parts["scaling"] = _scaling(scaling)
+    if not parts:
+        raise BenchError(f"{results} has no results: run `compare` or `scaling` first")
+    page = docs / "performance.md"
+    text = page.read_text(encoding="utf-8")
+    for name, paragraphs in parts.items():
+        begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
+        before, _, rest = text.partition(begin)
+        if end not in rest:
+            raise BenchError(f"{page} lacks the marks {begin} and {end}")
+        text = "\n\n".join([before + begin, *paragraphs, end + rest.partition(end)[2]])
+    if scaling and scaling.points:
+        (docs / PLOT).write_text(plot.draw(scaling), encoding="utf-8")
+    page.write_text(text, encoding="utf-8")
+    print(f"wrote the {', '.join(parts)} of {page}")
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _time(measurement: Measurement | None) -> str:
+    if measurement is None:
+        return "–"
+    return "failed" if measurement.error else duration(measurement.seconds)
+
+
+def _ratio(ratio: float | None) -> str:
+    if not ratio:
+        return "–"
+    return f"{ratio:.2f}×" if ratio >= 1 else f"**{ratio:.2f}×, slower**"
+
+
+def _group(rows: list[Row]) -> str:
+    names = [name for name in [*PEERS, RUNNEL] if any(name in row.contenders for row in rows)]
+    lines = []
+    for row in rows:
+        times = [_time(row.contenders.get(name)) for name in names]
+        compile_seconds = row.contenders[RUNNEL].compile_seconds
+        compiled = "–" if compile_seconds is None else duration(compile_seconds)
+        lines.append([f"`{row.name}`", f"{row.n:,}", *times, _ratio(speed_up(row)), compiled])
+    labels = [LABELS[name] for name in names]
+    return _table(["Workload", "N", *labels, "Speed-up", "Runnel compiles in"], lines)
+
+
+def _comparison(comparison: Comparison) -> list[str]:
+    groups = summarise(comparison.rows)
+    overview = [
+        [it.name.capitalize(), f"{it.right} of {it.count}", _ratio(it.mean), _ratio(it.worst)]
+        for it in groups
+    ]
+    paragraphs = [
+        f"Machine: {escape(comparison.machine)}.",
+        _table(["Group", "Right", "Speed-up, geometric mean", "Worst"], overview),
+    ]
+    for group in groups:
+        rows = [row for row in comparison.rows if row.group == group.name]
+        paragraphs += [f"### {group.name.capitalize()}", _group(rows)]
+    return paragraphs
+
+
+def _peaks(comparison: Comparison) -> list[str]:
+    lines = []
+    for row in (row for row in comparison.rows if not row.contenders[RUNNEL].error):
+        share, peak = share_of_peak(row, comparison.peaks)
+        counts = [f"{row.operations:.2e}", row.counted_as, size(row.data_bytes)]
+        lines.append([f"`{row.name}`", f"{share:.0%} of {peak}", *counts])
+    header = ["Workload", "Share of the peak", "Operations", "Counted as", "Bytes"]
+    return [describe_peaks(comparison.peaks), _table(header, lines)]
+
+
+def _scaling(scaling: Scaling) -> list[str]:
+    names = list(scaling.idle_bytes)
+    cells = {
+        (it.n, it.contender): f"{_time(it.measurement)}, {size(it.measurement.resident_bytes or 0)}"
+        for it in scaling.points
+    }
+    lines = [["Idle", *(size(scaling.idle_bytes[name]) for name in names)]]
+    for n in sorted({point.n for point in scaling.points}):
+        lines.append([f"N = {n:,}", *(cells.get((n, name), "–") for name in names)])
+    growths = [growth(scaling, name) for name in names]
+    lines += [[f"Growth of {what}", *(it[what] for it in growths)] for what in growths[0]]
+    stops = [f"- {LABELS[name]} stops: {escape(why)}." for name, why in scaling.skipped.items()]
+    return [
+        f"![Time and peak resident memory against N, for Runnel and its peers]({PLOT})",
+        _table(["Time, peak resident memory", *(LABELS[name] for name in names)], lines),
+        *(["\n".join(stops)] if stops else []),
+        f"Machine: {escape(scaling.machine)}.",
+    ]

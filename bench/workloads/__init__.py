@@ -1,0 +1,32 @@
+"""The programs that are measured, written as a researcher would write them in JAX."""
+
+from dataclasses import dataclass
+
+from ..records import RUNNEL
+from .algebra import ALGEBRA
+from .dense import DENSE
+from .streaming import STREAMING
+from .workload import Workload
+
+PEERS = ("xla", "expert", "keops", "iree")
+LABELS = {
+    RUNNEL: "Runnel",
+    "xla": "XLA",
+    "expert": "Hand-tuned XLA",
+    "keops": "KeOps",
+    "iree": "IREE",
+}
+
+
+@dataclass(frozen=True)
+class Group:
+    peers: list[str]
+    workloads: dict[str, Workload]
+
+
+GROUPS = {
+    "streaming": Group(["xla", "expert", "keops"], STREAMING),
+    "algebra": Group(["xla", "expert"], ALGEBRA),
+    "dense": Group(["xla", "iree"], DENSE),
+}
+WORKLOADS = STREAMING | ALGEBRA | DENSE

@@ -1,0 +1,12 @@
+// RUN: runnel-opt %s --stablehlo-to-ein --ein-simplify --ein-to-plan | FileCheck %s -DLANES=16
+// RUN: runnel-opt %s --stablehlo-to-ein --ein-simplify --ein-to-plan=vector-bytes=32 | FileCheck %s -DLANES=8
+
+// One operand is packed into panels. The product has a tile of several rows by several vectors.
+// CHECK: %[[PANELS:[0-9]+]] = plan.arena {{[0-9]+}} : memref<{{[0-9]+}}x1024x{{[0-9]+}}xf32>
+// CHECK: plan.kernel(%{{[01]}}, %[[PANELS]])
+// CHECK: plan.kernel({{.*}}%[[PANELS]], {{.*}} unrolled {{.*}} unrolled {{.*}} lanes {{[a-z]}}:[[LANES]] over
+// CHECK: dot(
+func.func @main(%a: tensor<1024x1024xf32>, %b: tensor<1024x1024xf32>) -> tensor<1024x1024xf32> {
+  %product = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0] : (tensor<1024x1024xf32>, tensor<1024x1024xf32>) -> tensor<1024x1024xf32>
+  return %product : tensor<1024x1024xf32>
+}

@@ -1,0 +1,10 @@
+//! The one test executable that links MLIR, with a module for each topic.
+
+mod api;
+mod cache;
+mod collectives;
+mod differential;
+mod faults;
+mod lowering;
+mod stages;
+mod streaming;

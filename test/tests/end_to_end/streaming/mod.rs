@@ -1,0 +1,7 @@
+//! Programs whose large values do not fit their memory limits.
+
+mod harness;
+mod notation;
+mod programs;
+mod reducers;
+mod refusal;
