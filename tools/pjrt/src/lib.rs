@@ -1,0 +1,1 @@
+//! Runnel as a PJRT plugin.
