@@ -41,7 +41,7 @@ pub const DIRECTIVES: &[Directive] = &[
 ];
 
 dialect! {
-    /// The ops of `ein`. All are pure, and all their values are tensors with static shapes.
+    /// The ops of `ein`. All but a call with effects are pure, and all their values are tensors with static shapes.
     pub enum Ein {
         /// Tensors of one shape, from a formula that [is a definition](Formula::is_definition).
         Define = op("ein.define").operands("operands*").variadic_results().pure()
@@ -65,7 +65,8 @@ dialect! {
             })
             .evaluate(|_, op, _| Ok(vec![constant_of(op).ok_or("has no value")?.into()])),
         /// The results of a library routine.
-        Library = op("ein.library").operands("operands*").variadic_results().pure().exact()
+        Library = op("ein.library").operands("operands*").variadic_results().exact()
+            .pure_if(|op| !routine_of(op).is_some_and(Routine::has_effects))
             .attributes(ROUTINE).directives(DIRECTIVES)
             .format("( $operands ) <routine> attr-dict : <signature>")
             .infer(infer_library)

@@ -74,6 +74,7 @@ dialect! {
             .verify(verify::kernel)
             .evaluate(evaluate::kernel),
         /// Calls a routine, on buffers for its `inputs`, then for its outputs, then for its work.
+        /// A custom call has none for its work.
         Library = step("plan.library").operands("buffers*")
             .attributes(LIBRARY).directives(DIRECTIVES)
             .format("( $operands ) <routine> attr-dict <operand-types>")

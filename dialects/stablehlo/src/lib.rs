@@ -21,6 +21,7 @@ pub use attributes::routine::library_routine;
 pub use attributes::window::Window;
 pub use builder::{Builder, OpBuilder};
 pub use ops::check::{evaluate_check, is_check};
+pub use ops::custom_call::is_built_in_call;
 pub use passes::canonicalize::canonicalize;
 pub use passes::fold::fold_constants;
 pub use passes::inline::inline;

@@ -3,17 +3,25 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use runnel_core::{Datum, Diagnostic, Evaluation, Interpreter, Module, OpError, Operation, Type};
+use runnel_core::{
+    Datum, Diagnostic, Evaluation, Interpreter, Module, OpError, Operation, Region, Type, ensure,
+};
+use runnel_ein::routine_of;
 use runnel_exec::{Code, Error, Monitor, Process, Run};
+use runnel_library::CustomCalls;
+use runnel_stablehlo::{StableHlo, is_built_in_call};
 use runnel_tensor::{Tensor, TensorType};
+use rustc_hash::FxHashSet;
 
-use crate::{Backend, Compiled, Observer, flatten};
+use crate::{Backend, Compiled, Observer, call_target, flatten};
 
 /// Runs a module of any dialect one op at a time, as it is written.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct InterpreterBackend {
     /// The largest value that an op may make. Nothing is streamed, and the total is not limited.
     pub memory_limit: usize,
+    /// The functions that custom calls have been bound to.
+    pub calls: CustomCalls,
 }
 
 impl Backend for InterpreterBackend {
@@ -26,6 +34,7 @@ impl Backend for InterpreterBackend {
         let missing =
             || Diagnostic::new(&module.location, format!("there is no function @{entry}"));
         let function = module.function(entry).ok_or_else(missing)?;
+        check_targets(&module, function.body())?;
         let tensors = |types: &[Type]| -> Result<Vec<TensorType>, Diagnostic> {
             let unfit = |ty| function.op().error(format!("has a {ty}, which no buffer can hold"));
             flatten(types)
@@ -40,9 +49,31 @@ impl Backend for InterpreterBackend {
             inputs: signature.inputs.clone(),
             entry: entry.into(),
             memory_limit: self.memory_limit,
+            calls: self.calls.clone(),
             module,
         })))
     }
+}
+
+/// Refuses a call of an unknown target that every run reaches. One in a branch may be for another
+/// platform.
+fn check_targets(module: &Module, entry: &Region) -> Result<(), Diagnostic> {
+    let (mut pending, mut seen) = (vec![entry], FxHashSet::default());
+    while let Some(region) = pending.pop() {
+        for op in region.ops.iter().filter(|op| !op.is(StableHlo::Case) && !op.is(StableHlo::If)) {
+            if let Some(target) = call_target(op)
+                && routine_of(op).is_none()
+                && !is_built_in_call(module, op)
+            {
+                return Err(op.error(format!("calls the unknown target {target:?}")));
+            }
+            let callee = op.string("callee").or_else(|| op.string("decomposition"));
+            let callee = callee.filter(|&name| seen.insert(name));
+            pending.extend(callee.and_then(|name| module.function(name)).map(|it| it.body()));
+            pending.extend(&op.regions);
+        }
+    }
+    Ok(())
 }
 
 struct Interpreted {
@@ -53,6 +84,7 @@ struct Interpreted {
     parameters: Vec<TensorType>,
     results: Vec<TensorType>,
     memory_limit: usize,
+    calls: CustomCalls,
 }
 
 impl Code for Interpreted {
@@ -84,9 +116,10 @@ impl Code for Interpreted {
             .with_handler(|interpreter, op, operands| {
                 let outcome = monitor.map_or(Ok(()), Monitor::check);
                 let outcome = outcome.and_then(|()| collective(process, interpreter, op, operands));
-                outcome.unwrap_or_else(|error| {
+                let outcome = outcome.unwrap_or_else(|error| {
                     Some(Err(failure.get_or_init(|| error).to_string().into()))
-                })
+                });
+                outcome.or_else(|| self.custom_call(op, operands))
             });
         let returned = interpreter.run(&self.entry, arguments).map_err(|diagnostic| {
             failure.get().cloned().unwrap_or_else(|| Error::Located(diagnostic.to_string()))
@@ -106,6 +139,32 @@ impl Code for Interpreted {
     }
 }
 
+impl Interpreted {
+    /// Runs `op`, if it calls a registered function.
+    fn custom_call(&self, op: &Operation, operands: &[Datum]) -> Option<Evaluation> {
+        let routine = routine_of(op)?.as_custom()?;
+        let mut tensors = Vec::new();
+        operands.iter().for_each(|operand| take_apart(operand.clone(), &mut tensors));
+        let types = Vec::from_iter(tensors.iter().map(|tensor| tensor.ty().clone()));
+        let declared = self.module.value_types(&op.results);
+        let run = || {
+            let located =
+                |error: runnel_library::Error| Diagnostic::new(&op.location, error.to_string());
+            let results = routine.result_types(&types).map_err(located)?;
+            let fits = results.iter().all(|ty| ty.bytes() <= self.memory_limit);
+            ensure!(fits, "gives more than the limit of {} bytes", self.memory_limit);
+            let is_declared =
+                flatten(&declared).into_iter().eq(results.into_iter().map(Type::from));
+            ensure!(is_declared, "has results that differ from its routine's");
+            let call = self.calls.resolve(routine, &types).map_err(located)?;
+            let mut results = call.evaluate(routine, &tensors).map_err(located)?;
+            results.reverse();
+            Ok(declared.iter().map(|ty| assemble(ty, &mut results)).collect())
+        };
+        Some(run())
+    }
+}
+
 /// Runs `op` with the other processes, if it is a call that needs them.
 fn collective(
     process: &Process,
@@ -113,7 +172,7 @@ fn collective(
     op: &Operation,
     operands: &[Datum],
 ) -> Result<Option<Evaluation>, Error> {
-    let Some(routine) = runnel_ein::routine_of(op).filter(|routine| routine.is_collective()) else {
+    let Some(routine) = routine_of(op).filter(|routine| routine.is_collective()) else {
         return Ok(None);
     };
     let invalid = |error: OpError| Error::Located(error.at(op).to_string());

@@ -1,6 +1,8 @@
 //! What a back end is, the interpreter as one, and how a program is spread over devices.
 
+mod calls;
 mod collectives;
+mod extensions;
 mod interpreter;
 
 use std::sync::Arc;
@@ -8,7 +10,9 @@ use std::sync::Arc;
 use runnel_core::{Diagnostic, Module, Type};
 use runnel_exec::{Code, Program};
 
+pub use calls::{bind_calls, call_target};
 pub use collectives::{expand_collectives, expand_run_parallel, run_parallel_grid};
+pub use extensions::{ExtensionError, Extensions};
 pub use interpreter::InterpreterBackend;
 
 /// Receives each text that a back end makes on its way to code, with the end of a file name for it.

@@ -2,7 +2,7 @@
 
 use runnel_core::{Builtin, Diagnostic, Function, Module, Operation, Region, Value};
 use runnel_ein::{Formula, Work, constant_of, formula_of, routine_of};
-use runnel_exec::program::{Buffer, BufferId, KernelInfo, Program, Space, Step};
+use runnel_exec::program::{Buffer, BufferId, KernelInfo, Program, Site, Space, Step};
 use runnel_plan::{MAX_WORKERS, Plan};
 use runnel_tensor::TensorType;
 use rustc_hash::FxHashMap;
@@ -71,6 +71,14 @@ fn drop_unused_kernels(steps: &mut [Step], all: &[KernelInfo], used: &mut Vec<Ke
     }
 }
 
+/// The text around the message of an error at `op`.
+fn site(op: &Operation) -> Site {
+    // The message is the first place where the two differ.
+    let [first, second] = ["a", "b"].map(|it| Diagnostic::new(&op.location, it).to_string());
+    let start = first.bytes().zip(second.bytes()).take_while(|(a, b)| a == b).count();
+    Site { before: first[..start].into(), after: first[start + 1..].into() }
+}
+
 impl<'a> Translator<'a> {
     fn region(&mut self, region: &'a Region) -> Result<Vec<Step>, Diagnostic> {
         let ops = region.ops.iter().filter(|op| !op.is(Builtin::Return));
@@ -112,6 +120,16 @@ impl<'a> Translator<'a> {
             }
             Plan::Tensor | Plan::Yield => return Ok(None),
             Plan::Kernel => self.kernel(op, buffers)?,
+            Plan::Library if let Some(routine) = routine_of(op).and_then(|it| it.as_custom()) => {
+                let (inputs, outputs) = buffers.split_at(number("inputs"));
+                Step::Custom {
+                    routine: routine.clone(),
+                    operand_types: self.types(&op.operands[..inputs.len()]),
+                    inputs: inputs.into(),
+                    outputs: outputs.into(),
+                    site: site(op),
+                }
+            }
             Plan::Library => {
                 let (inputs, last) = (number("inputs"), buffers.len() - 1);
                 Step::Library {

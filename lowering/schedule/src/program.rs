@@ -190,6 +190,14 @@ impl Statement {
         statements.flat_map(Self::uses).chain(results).collect()
     }
 
+    /// Whether it is or holds a call with side effects. Such statements are never dropped, copied
+    /// or sliced, and keep their order among themselves.
+    pub fn has_effects(&self) -> bool {
+        let mut inner = self.blocks.iter().flat_map(|block| &block.statements);
+        matches!(&self.kind, Kind::Library(routine) if routine.has_effects())
+            || inner.any(Self::has_effects)
+    }
+
     /// The inputs and the captures.
     pub fn uses(&self) -> Vec<Id> {
         [&self.inputs[..], &self.captures()].concat()
@@ -212,18 +220,35 @@ impl Block {
         }
     }
 
+    /// The calls with side effects in order, each with the number of blocks around it.
+    pub fn effects(&self) -> Vec<(usize, Routine)> {
+        let mut effects = Vec::new();
+        for statement in &self.statements {
+            match &statement.kind {
+                Kind::Library(routine) if routine.has_effects() => {
+                    effects.push((0, routine.clone()))
+                }
+                _ => {
+                    let inner = statement.blocks.iter().flat_map(Self::effects);
+                    effects.extend(inner.map(|(depth, routine)| (depth + 1, routine)));
+                }
+            }
+        }
+        effects
+    }
+
     /// The position of the statement that gives each value.
     pub fn producers(&self) -> FxHashMap<Id, usize> {
         let statements = self.statements.iter().enumerate();
         statements.flat_map(|(at, it)| it.outputs.iter().map(move |&output| (output, at))).collect()
     }
 
-    /// Removes the statements of this block whose outputs nothing uses.
+    /// Removes the statements of this block that have no effects and whose outputs nothing uses.
     pub fn remove_dead(&mut self) {
         let mut live: FxHashSet<Id> = self.results.iter().copied().collect();
         let mut kept = Vec::new();
         while let Some(statement) = self.statements.pop() {
-            if statement.outputs.iter().any(|output| live.contains(output)) {
+            if statement.outputs.iter().any(|it| live.contains(it)) || statement.has_effects() {
                 live.extend(statement.uses());
                 kept.push(statement);
             }

@@ -144,7 +144,9 @@ impl Report {
             match &step.action {
                 Action::Kernel(_) => self.kernels += 1,
                 Action::Library(routine, _) => {
-                    self.library_calls.push((routine.to_string(), step.sources[0].clone()))
+                    let name = routine.as_custom().map(|custom| format!("@{}", custom.name()));
+                    let name = name.unwrap_or_else(|| routine.to_string());
+                    self.library_calls.push((name, step.sources[0].clone()))
                 }
                 _ => step.blocks.iter().for_each(|block| self.count(block)),
             }

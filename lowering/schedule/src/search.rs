@@ -56,7 +56,9 @@ pub fn search(body: &Block, values: &Values, options: &Options) -> Result<Plan, 
 
 /// The first plan on the ladder that fits, or else the smallest.
 fn climb(mut body: Block, mut values: Values, options: &Options) -> Plan {
+    let effects = body.effects();
     fuse::join(&mut body, &mut values, options.float);
+    assert!(body.effects() == effects, "fusion must keep the side effects");
     let unlimited = Effort { largest_value: usize::MAX, recomputes_all: false };
     let mut smallest = Draft::new(&body, &values, options, unlimited).finish(options);
     let most_cost = MOST_SLOWDOWN * smallest.cost;
@@ -99,7 +101,7 @@ struct Draft {
 
 impl Draft {
     fn new(body: &Block, values: &Values, options: &Options, effort: Effort) -> Self {
-        let (mut body, mut values) = (body.clone(), values.clone());
+        let (mut body, mut values, effects) = (body.clone(), values.clone(), body.effects());
         fuse::recompute(&mut body, &mut values, effort);
         let largest = effort.largest_value.min(slice::LEAST_STREAMED);
         body.each_block(&mut |block| skip::halve_symmetric_products(block, &mut values, largest));
@@ -115,6 +117,7 @@ impl Draft {
             });
             fuse::share_sweeps(block, &values, options.float);
         });
+        assert!(body.effects() == effects, "streaming must keep the side effects");
         let cost = block_cost(&body, &values);
         Self { body, values, effort, cost }
     }

@@ -9,7 +9,7 @@ use std::error::Error;
 use std::fs::{self, File};
 use std::sync::Arc;
 
-use runnel_exec::{Package, Placement, RunOptions, Runtime};
+use runnel_exec::{CustomCalls, Package, Placement, RunOptions, Runtime};
 use runnel_tensor::npy;
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -19,7 +19,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let runtime = Runtime::default();
     let placement = Placement { grid: package.grid, ..Placement::default() };
-    let executable = runtime.load(Arc::new(package.load()?), &placement)?;
+    let executable = runtime.load(Arc::new(package.load(&CustomCalls::default())?), &placement)?;
 
     let mut inputs = Vec::new();
     for (index, path) in paths.enumerate() {

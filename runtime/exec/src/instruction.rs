@@ -2,7 +2,11 @@
 
 use std::ops::Range;
 
+use runnel_library::{CustomCalls, Routine};
+use runnel_tensor::TensorType;
+
 use crate::Error;
+use crate::custom::OutsideCall;
 use crate::library::LibraryCall;
 use crate::pool::Grain;
 use crate::profile::KernelProfile;
@@ -52,6 +56,8 @@ pub(crate) enum Callee {
     Kernel(KernelFunction),
     /// Its buffers are the inputs, the outputs and the workspace.
     Library(Box<LibraryCall>),
+    /// Its buffers are the inputs and the outputs, and it has one task.
+    Custom(Box<OutsideCall>),
     /// Its buffers are the source and the destination, and its tasks are bytes.
     Copy,
 }
@@ -104,7 +110,11 @@ fn require(holds: bool, fault: &str) -> Result<(), Error> {
 }
 
 impl Listing {
-    pub(crate) fn new(program: &Program, functions: &[KernelFunction]) -> Result<Self, Error> {
+    pub(crate) fn new(
+        program: &Program,
+        functions: &[KernelFunction],
+        calls: &CustomCalls,
+    ) -> Result<Self, Error> {
         for buffer in &program.buffers {
             let size = match buffer.space {
                 Space::Parameter(i) => program.parameters.get(i).map(|ty| ty.bytes()),
@@ -128,7 +138,7 @@ impl Listing {
             )
         });
         let listing = Self { sites: sites.collect(), sweep_workers: 1, ..Self::default() };
-        let mut builder = Builder { program, functions, listing, collectives: 0 };
+        let mut builder = Builder { program, functions, calls, listing, collectives: 0 };
         builder.listing.instructions = builder.block(&program.steps)?;
         Ok(builder.listing)
     }
@@ -137,6 +147,7 @@ impl Listing {
 struct Builder<'a> {
     program: &'a Program,
     functions: &'a [KernelFunction],
+    calls: &'a CustomCalls,
     listing: Listing,
     /// How many calls so far concern other processes.
     collectives: usize,
@@ -182,6 +193,12 @@ impl Builder<'_> {
                 outputs,
                 *workspace,
             )?,
+            Step::Custom { routine, operand_types, inputs, outputs, site } => {
+                let call = OutsideCall::new(self.calls, routine, operand_types, site)?;
+                let operations =
+                    Routine::Custom(routine.clone().into()).operation_count(operand_types);
+                self.custom(call, routine.name(), operations as u64, [inputs, outputs])?
+            }
             Step::Copy { from, to } => self.copy(*from, *to)?,
             Step::Swap(first, second) => {
                 let (a, b) = (self.buffer(*first)?, self.buffer(*second)?);
@@ -254,16 +271,11 @@ impl Builder<'_> {
         workspace: BufferId,
     ) -> Result<(Cost, Action), Error> {
         self.collectives += usize::from(call.is_collective());
-        let counts = (call.input_bytes.len(), call.output_bytes.len());
-        require(counts == (inputs.len(), outputs.len()), "a library call lacks a buffer")?;
-        let read = inputs.iter().zip(&call.input_bytes).map(|(&id, &size)| self.holding(id, size));
-        let written =
-            outputs.iter().zip(&call.output_bytes).chain([(&workspace, &call.workspace_bytes)]);
-        let written = written.map(|(&id, &size)| self.writable(id, size));
-        let buffers = read.chain(written).collect::<Result<Box<[_]>, _>>()?;
-        let alone = |i: usize| buffers[..i].iter().all(|&other| !self.overlap(buffers[i], other));
-        require((inputs.len()..buffers.len()).all(alone), "a library call's buffers overlap")?;
-
+        let written = [&call.output_bytes[..], &[call.workspace_bytes]].concat();
+        let buffers = self.arguments(
+            [inputs, &[outputs, &[workspace]].concat()],
+            [&call.input_bytes, &written],
+        )?;
         let workspaces = self.buffer(workspace)?.bytes.checked_div(call.workspace_bytes);
         let operations = call.operations();
         let bytes = call.input_bytes.iter().chain(&call.output_bytes).sum();
@@ -272,6 +284,38 @@ impl Builder<'_> {
         let site = self.site(&call.name(), operations, bytes);
         let callee = Callee::Library(Box::new(call));
         Ok((cost, Action::Call(Call { site, buffers, split, callee })))
+    }
+
+    fn custom(
+        &mut self,
+        call: OutsideCall,
+        name: &str,
+        operations: u64,
+        buffers: [&[BufferId]; 2],
+    ) -> Result<(Cost, Action), Error> {
+        let [read, written] = [&call.operands, &call.results]
+            .map(|types| Vec::from_iter(types.iter().map(TensorType::bytes)));
+        let buffers = self.arguments(buffers, [&read, &written])?;
+        let bytes = read.iter().chain(&written).sum();
+        let cost = 100 + operations.saturating_add(bytes as u64) / KERNEL_RATE;
+        let (site, callee) = (self.site(name, operations, bytes), Callee::Custom(Box::new(call)));
+        Ok((cost, Action::Call(Call { site, buffers, split: Split::new(1, cost, 1), callee })))
+    }
+
+    /// The buffers that a call reads and then those that it writes, given the size of each.
+    fn arguments(
+        &self,
+        [inputs, outputs]: [&[BufferId]; 2],
+        [input_bytes, output_bytes]: [&[usize]; 2],
+    ) -> Result<Box<[usize]>, Error> {
+        let counts = (input_bytes.len(), output_bytes.len());
+        require(counts == (inputs.len(), outputs.len()), "a library call lacks a buffer")?;
+        let read = inputs.iter().zip(input_bytes).map(|(&id, &size)| self.holding(id, size));
+        let written = outputs.iter().zip(output_bytes).map(|(&id, &size)| self.writable(id, size));
+        let buffers = read.chain(written).collect::<Result<Box<[_]>, _>>()?;
+        let alone = |i: usize| buffers[..i].iter().all(|&other| !self.overlap(buffers[i], other));
+        require((inputs.len()..buffers.len()).all(alone), "a library call's buffers overlap")?;
+        Ok(buffers)
     }
 
     fn copy(&mut self, from: BufferId, to: BufferId) -> Result<(Cost, Action), Error> {

@@ -227,6 +227,7 @@ impl<'a> Machine<'a> {
                 Callee::Library(call) => {
                     call.run(arguments, self.context.process, worker, tasks)?
                 }
+                Callee::Custom(call) => call.run(arguments)?,
                 // A result that has taken over a donated parameter holds it already.
                 Callee::Copy if arguments[0] == arguments[1] => {}
                 Callee::Copy => {

@@ -10,7 +10,7 @@ use crate::machine::{Addresses, Context, Machine};
 use crate::program::{KernelFunction, Program, Space};
 use crate::redzone::Redzones;
 use crate::reuse::Lifetimes;
-use crate::{Code, Error, Memory, Run};
+use crate::{Code, CustomCalls, Error, Memory, Run};
 
 /// A [`Program`] that is ready to run in this process.
 pub struct NativeCode {
@@ -22,10 +22,10 @@ pub struct NativeCode {
 }
 
 impl NativeCode {
-    /// Checks a program's steps and loads its objects.
+    /// Checks a program's steps, loads its objects and finds its custom calls among `calls`.
     ///
     /// The machine code itself cannot be checked: trust a program as you would a shared library.
-    pub fn load(program: Program) -> Result<Self, Error> {
+    pub fn load(program: Program, calls: &CustomCalls) -> Result<Self, Error> {
         program.target.check_host()?;
         let objects = program.objects.iter().map(|bytes| Object::load(bytes));
         let objects = objects.collect::<Result<Vec<_>, _>>()?;
@@ -34,14 +34,18 @@ impl NativeCode {
             None => Err(Error::InvalidProgram(format!("there is no object {}", kernel.object))),
         });
         let functions = functions.collect::<Result<Vec<_>, _>>()?;
-        let mut code = Self::link(program, &functions)?;
+        let mut code = Self::link(program, &functions, calls)?;
         code.objects = objects;
         Ok(code)
     }
 
     /// A program whose kernels are `functions`, which must outlive it.
-    pub(crate) fn link(program: Program, functions: &[KernelFunction]) -> Result<Self, Error> {
-        let listing = Listing::new(&program, functions)?;
+    pub(crate) fn link(
+        program: Program,
+        functions: &[KernelFunction],
+        calls: &CustomCalls,
+    ) -> Result<Self, Error> {
+        let listing = Listing::new(&program, functions, calls)?;
         Ok(Self { lifetimes: Lifetimes::new(&program), program, listing, objects: Vec::new() })
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Container, Error, FormatError, Grid, NativeCode, Program};
+use crate::{Container, CustomCalls, Error, FormatError, Grid, NativeCode, Program};
 
 const FILE: Container = Container { name: "compiled program", magic: *b"\x89RUNNEL\n", version: 1 };
 
@@ -64,9 +64,9 @@ impl Package {
         FILE.decode(file)
     }
 
-    /// Loads the machine code. If this release or this processor cannot run it, the source must
-    /// be compiled again.
-    pub fn load(&self) -> Result<NativeCode, Error> {
+    /// Loads the machine code, and finds its custom calls among `calls`. If this release or this
+    /// processor cannot run it, the source must be compiled again.
+    pub fn load(&self, calls: &CustomCalls) -> Result<NativeCode, Error> {
         if self.program_version != PROGRAM_VERSION {
             return Err(Error::InvalidProgram("another release compiled it".into()));
         }
@@ -74,6 +74,6 @@ impl Package {
             return Err(Error::InvalidProgram(format!("it is for {}", self.architecture)));
         }
         let program = postcard::from_bytes(&self.program);
-        NativeCode::load(program.map_err(|error| Error::InvalidProgram(error.to_string()))?)
+        NativeCode::load(program.map_err(|error| Error::InvalidProgram(error.to_string()))?, calls)
     }
 }

@@ -1,8 +1,10 @@
 //! Compiled code as plain data: what a back end produces and the runtime runs.
 
-use runnel_library::Routine;
+use runnel_library::{CustomRoutine, Routine};
 use runnel_tensor::{Tensor, TensorType};
 use serde::{Deserialize, Serialize};
+
+use crate::Error;
 
 /// The alignment of every space: parameters, results, constants, the arena and scratch.
 pub const ALIGNMENT: usize = 64;
@@ -163,4 +165,33 @@ pub enum Step {
         /// The steps of one iteration.
         body: Vec<Step>,
     },
+    /// Calls a function from outside, on one thread. It is found by name when the program is loaded.
+    Custom {
+        /// Its name, and what the compiler assumed of it.
+        routine: CustomRoutine,
+        /// The type of each input.
+        operand_types: Vec<TensorType>,
+        /// The buffers that it reads.
+        inputs: Vec<BufferId>,
+        /// The buffers that it writes, which overlap no other buffer of the step.
+        outputs: Vec<BufferId>,
+        /// Where it is in the source.
+        site: Site,
+    },
+}
+
+/// A diagnostic at an op, whose message is not known yet.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Site {
+    /// What comes before the message, such as `f.mlir:3:5: error: `.
+    pub before: String,
+    /// What follows it: the line of the source, and any notes.
+    pub after: String,
+}
+
+impl Site {
+    /// The error that `message` makes here.
+    pub fn error(&self, message: &dyn std::fmt::Display) -> Error {
+        Error::Located(format!("{}{message}{}", self.before, self.after))
+    }
 }

@@ -52,6 +52,7 @@ fn for_each_buffer(step: &Step, found: &mut dyn FnMut(BufferId)) {
         Step::Library { inputs, outputs, workspace, .. } => {
             ([inputs, outputs, &[*workspace][..]].concat(), vec![])
         }
+        Step::Custom { inputs, outputs, .. } => ([&inputs[..], outputs].concat(), vec![]),
         Step::Copy { from: first, to: second } | Step::Swap(first, second) => {
             (vec![*first, *second], vec![])
         }

@@ -14,6 +14,7 @@ impl Routine {
     /// The scratch memory that a run needs, whatever the size of its batch.
     pub fn workspace_bytes(&self, operands: &[TensorType]) -> usize {
         if self.is_collective()
+            || self.as_custom().is_some()
             || self.result_types(operands).is_err()
             || self.batch_count(operands) == 0
         {
@@ -56,6 +57,9 @@ impl Routine {
     ) -> Result<(), Error> {
         if self.is_collective() {
             return Err(Error::Collective);
+        }
+        if let Self::Custom(custom) = self {
+            return Err(Error::UnknownCall(custom.name().into()));
         }
         let results = self.result_types(operands)?;
         let batch_rank = self.batch_rank(operands);

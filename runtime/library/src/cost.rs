@@ -10,6 +10,9 @@ const KEY_STEP: f64 = 8.0;
 impl Routine {
     /// Roughly how many real arithmetic operations the whole call takes.
     pub fn operation_count(&self, operands: &[TensorType]) -> f64 {
+        if let Self::Custom(custom) = self {
+            return custom.operation_count(operands);
+        }
         let Some(first) = operands.first() else { return 0.0 };
         let from_end =
             |ty: &TensorType, back| ty.shape.iter().rev().nth(back).map_or(1.0, |&n| n as f64);
@@ -33,7 +36,7 @@ impl Routine {
             Self::Syevd { vectors: false, .. } | Self::Gesdd { vectors: false, .. } => 3.0 * cubic,
             Self::Syevd { .. } => 9.0 * cubic,
             Self::Gesdd { .. } | Self::Geev { .. } => 25.0 * cubic,
-            Self::ProcessId | Self::Exchange { .. } => 0.0,
+            Self::ProcessId | Self::Exchange { .. } | Self::Custom(_) => 0.0,
         };
         item * self.batch_count(operands) as f64
     }

@@ -2,7 +2,7 @@
 
 /// A routine that cannot be read, or a call that does not suit its routine.
 ///
-/// The numbers in the operands never cause one: a factorisation that fails says so in its results.
+/// A factorisation that fails does not cause one, and says so in its results.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -40,4 +40,36 @@ pub enum Error {
     /// A collective that was called without the processes that take part in it.
     #[error("a collective can run only on devices")]
     Collective,
+    /// A custom call that cannot be registered.
+    #[error("cannot register the custom call @{name}: {reason}")]
+    Registration {
+        /// Its name.
+        name: String,
+        /// Why.
+        reason: String,
+    },
+    /// A custom call that nobody has registered.
+    #[error("the custom call @{0} is not registered")]
+    UnknownCall(String),
+    /// A custom call that has changed since a program was compiled for it.
+    #[error("the custom call @{0} no longer declares what this code was compiled for")]
+    Redeclared(String),
+    /// Types or a configuration that a custom call refuses.
+    #[error("the custom call @{name} does not take {signature}: {reason}")]
+    Signature {
+        /// Its name.
+        name: String,
+        /// The types.
+        signature: String,
+        /// Why.
+        reason: String,
+    },
+    /// An error that a custom call reported.
+    #[error("the custom call @{name} failed: {reason}")]
+    CallFailed {
+        /// Its name.
+        name: String,
+        /// What it said.
+        reason: String,
+    },
 }

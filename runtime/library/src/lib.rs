@@ -1,4 +1,5 @@
-//! The library routines that compiled programs call: FFT, sorting and matrix factorisations.
+//! The library routines that compiled programs call: FFT, sorting, matrix factorisations, and
+//! [custom calls](CustomCall) from outside.
 //!
 //! A [`Routine`] is plain data, so that IR and executables can hold one. Every routine works on
 //! dense row-major buffers, on one thread, and gives the same bits for the same input.
@@ -18,6 +19,7 @@
 mod buffer;
 mod call;
 mod cost;
+mod custom;
 mod error;
 mod fft;
 mod lapack;
@@ -27,5 +29,9 @@ mod signature;
 mod sort;
 mod text;
 
+pub use custom::{
+    Call, CallError, CustomCall, CustomCalls, CustomRoutine, Declaration, Element, Input, Output,
+    RegisteredCall, Signature, Slicing,
+};
 pub use error::Error;
 pub use routine::{FftKind, Routine, Transpose};

@@ -1,6 +1,10 @@
 //! The routines and their parameters.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
+
+use crate::CustomRoutine;
 
 /// Which Fourier transform to take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -31,7 +35,7 @@ pub enum Transpose {
 /// Matrices are f32, f64 or complex, and `p` stands for `min(m, n)`. The routines with LAPACK's
 /// names have the operands and results of JAX's `lapack_*_ffi` calls; their `info` is an i32 that
 /// is zero on success.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Routine {
     /// A Fourier transform of the last one to three dimensions, as `stablehlo.fft`.
     Fft {
@@ -114,4 +118,19 @@ pub enum Routine {
         /// For each process in turn, the process that each part comes from, or none for zeros.
         sources: Vec<Option<usize>>,
     },
+    /// A function from outside. It has no batch and no workspace, and runs through
+    /// [`CustomCalls`](crate::CustomCalls).
+    Custom(Arc<CustomRoutine>),
+}
+
+impl Routine {
+    /// The custom call that this is, if it is one.
+    pub fn as_custom(&self) -> Option<&CustomRoutine> {
+        if let Self::Custom(custom) = self { Some(custom) } else { None }
+    }
+
+    /// Whether it does more than compute its results.
+    pub fn has_effects(&self) -> bool {
+        self.as_custom().is_some_and(CustomRoutine::is_ordered)
+    }
 }

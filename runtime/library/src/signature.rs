@@ -3,7 +3,7 @@
 use runnel_tensor::ElementType::{self, C64, C128, F32, F64, I32, U8, U16, U32, U64};
 use runnel_tensor::TensorType;
 
-use crate::{Error, FftKind, Routine};
+use crate::{Error, FftKind, Routine, Slicing};
 
 /// Result types, or the constraint that the operands break.
 type Inferred = Result<Vec<TensorType>, String>;
@@ -17,6 +17,7 @@ impl Routine {
             Self::TopK { k } => exactly::<1>(operands).and_then(|keys| positions(keys, Some(*k))),
             Self::ProcessId => exactly::<0>(operands).map(|_| vec![TensorType::new(I32, [])]),
             Self::Exchange { count, sources, .. } => exchanged(operands, *count, sources.len()),
+            Self::Custom(custom) => return custom.result_types(operands),
             _ => self.matrix_results(operands),
         };
         inferred.map_err(|reason| Error::Operands { routine: self.to_string(), reason })
@@ -28,10 +29,23 @@ impl Routine {
         let item_rank = match self {
             Self::Fft { length, .. } => length.len(),
             Self::Argsort | Self::TopK { .. } => 1,
-            Self::Exchange { .. } => usize::MAX,
+            Self::Exchange { .. } | Self::Custom(_) => usize::MAX,
             _ => 2,
         };
         operands.first().map_or(0, |first| first.rank().saturating_sub(item_rank))
+    }
+
+    /// Every way to cut a call into calls on slices.
+    pub fn slicings(&self, operands: &[TensorType]) -> Vec<Slicing> {
+        if let Self::Custom(custom) = self {
+            return custom.slicings(operands);
+        }
+        let results = self.result_types(operands).map_or(0, |results| results.len());
+        let along = |dimension| Slicing {
+            operands: vec![Some(dimension); operands.len()],
+            results: vec![dimension; results],
+        };
+        (0..self.batch_rank(operands)).map(along).collect()
     }
 
     /// The number of independent items in a call: the product of its batch dimensions.

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Error, FftKind, Routine, Transpose};
+use runnel_tensor::{ElementType, TensorType};
+
+use crate::{CustomRoutine, Declaration, Error, FftKind, Routine, Transpose};
 
 /// The value of a parameter, as text.
 trait Parameter: Sized {
@@ -52,6 +54,67 @@ impl Parameter for Option<usize> {
     }
 }
 
+impl Parameter for f64 {
+    fn print(&self) -> String {
+        self.to_string()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        text.parse().ok()
+    }
+}
+
+/// Any bytes, in quotation marks. Those that are not plain are a backslash and two hex digits.
+struct Quoted(Vec<u8>);
+
+impl Parameter for Quoted {
+    fn print(&self) -> String {
+        let spell = |&byte: &u8| match byte {
+            b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).to_string(),
+            _ => format!("\\{byte:02X}"),
+        };
+        format!("\"{}\"", self.0.iter().map(spell).collect::<String>())
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut pieces = text.strip_prefix('"')?.strip_suffix('"')?.split('\\');
+        let mut bytes = Vec::from(pieces.next()?);
+        for piece in pieces {
+            let (digits, rest) = piece.split_at_checked(2)?;
+            bytes.push(u8::from_str_radix(digits, 16).ok()?);
+            bytes.extend(rest.bytes());
+        }
+        Some(Self(bytes))
+    }
+}
+
+impl Parameter for String {
+    fn print(&self) -> String {
+        Quoted(self.clone().into()).print()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        Self::from_utf8(Quoted::parse(text)?.0).ok()
+    }
+}
+
+impl Parameter for TensorType {
+    fn print(&self) -> String {
+        self.to_string()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (mut rest, mut shape) = (text.strip_prefix("tensor<")?.strip_suffix('>')?, Vec::new());
+        while let Some((size, after)) = rest.split_once('x')
+            && let Ok(size) = size.parse()
+        {
+            shape.push(size);
+            rest = after;
+        }
+        Some(Self::new(ElementType::from_name(rest)?, shape))
+    }
+}
+
 macro_rules! keywords {
     ($ty:ident { $($variant:ident $word:literal),* }) => {
         impl Parameter for $ty {
@@ -74,10 +137,11 @@ struct Parameters<'a>(Vec<(&'a str, &'a str)>);
 
 impl<'a> Parameters<'a> {
     fn split(list: &'a str) -> Result<Self, String> {
-        let mut in_brackets = false;
+        let (mut in_brackets, mut in_string) = (false, false);
         let separates = |character| {
-            in_brackets = character == '[' || in_brackets && character != ']';
-            character == ',' && !in_brackets
+            in_string ^= character == '"';
+            in_brackets = !in_string && (character == '[' || in_brackets && character != ']');
+            character == ',' && !in_brackets && !in_string
         };
         let pairs = list.trim().split_terminator(separates).map(|pair| {
             let (key, value) = pair.split_once('=').ok_or("expected `key=value`")?;
@@ -93,12 +157,43 @@ impl<'a> Parameters<'a> {
     }
 }
 
+impl CustomRoutine {
+    fn printed_parameters(&self) -> Vec<String> {
+        let Self { name, config, results, declaration, ordered } = self;
+        let parameters = [
+            ("name", name.print()),
+            ("config", Quoted(config.clone()).print()),
+            ("results", results.print()),
+            ("shapes", declaration.shapes.to_string().print()),
+            ("sliced", declaration.sliced.join(",").print()),
+            ("cost", declaration.cost().print()),
+            ("ordered", ordered.print()),
+        ];
+        parameters.map(|(key, value)| format!("{key}={value}")).into()
+    }
+
+    fn from_parameters(parameters: &mut Parameters) -> Result<Self, String> {
+        let (shapes, sliced): (String, String) =
+            (parameters.take("shapes")?, parameters.take("sliced")?);
+        Ok(Self {
+            name: parameters.take("name")?,
+            config: parameters.take::<Quoted>("config")?.0,
+            results: parameters.take("results")?,
+            declaration: Declaration::new(&shapes, &sliced, parameters.take("cost")?)?,
+            ordered: parameters.take("ordered")?,
+        })
+    }
+}
+
 macro_rules! syntax {
     ($($variant:ident $name:literal { $($field:ident),* })*) => {
         impl Routine {
             /// The name, without the parameters.
             pub fn name(&self) -> &'static str {
-                match self { $(Self::$variant { .. } => $name,)* }
+                match self {
+                    $(Self::$variant { .. } => $name,)*
+                    Self::Custom(_) => "custom",
+                }
             }
 
             fn printed_parameters(&self) -> Vec<String> {
@@ -106,6 +201,7 @@ macro_rules! syntax {
                     $(Self::$variant { $($field),* } => {
                         vec![$(format!("{}={}", stringify!($field), $field.print())),*]
                     })*
+                    Self::Custom(custom) => custom.printed_parameters(),
                 }
             }
 
@@ -114,7 +210,8 @@ macro_rules! syntax {
                     $($name => Ok(Self::$variant {
                         $($field: parameters.take(stringify!($field))?),*
                     }),)*
-                    _ => Err(format!("the routines are {}", [$($name),*].join(", "))),
+                    "custom" => Ok(Self::Custom(CustomRoutine::from_parameters(parameters)?.into())),
+                    _ => Err(format!("the routines are {}", [$($name,)* "custom"].join(", "))),
                 }
             }
         }
@@ -181,6 +278,10 @@ mod tests {
             "exchange(tag=0, count=1, sources=[none,0])",
             "triangular_solve(left_side=true, lower=false, unit_diagonal=false, transpose=adjoint)",
             "gesdd(vectors=true, full=false)",
+            concat!(
+                r#"custom(name="f", config="a, [\22\FF", results=[tensor<4x2xcomplex<f32>>,tensor<4xi1>], "#,
+                r#"shapes="(n)->(n,2),(n)", sliced="n", cost=0.5, ordered=false)"#
+            ),
         ] {
             assert_eq!(text.parse::<Routine>().unwrap().to_string(), text);
         }

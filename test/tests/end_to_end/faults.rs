@@ -107,7 +107,10 @@ fn redzones_name_a_generated_kernel_whose_result_is_too_small() {
         .filter(|it| it.space == Space::Result(0))
         .for_each(|it| it.bytes = 16);
     let runtime = Runtime::new(1, Arc::new(RedzoneAllocator::new(usize::MAX)));
-    let spoilt = runtime.load(Arc::new(NativeCode::load(program).unwrap()), &Placement::default());
+    let spoilt = runtime.load(
+        Arc::new(NativeCode::load(program, &Default::default()).unwrap()),
+        &Placement::default(),
+    );
     let input = runtime.devices()[0].put(vector(&[1.0; 5]));
     let message = spoilt.unwrap().run(&[input], &RunOptions::default()).unwrap_err().to_string();
     assert!(message.starts_with("kernel0 (test.mlir:2:"), "{message}");

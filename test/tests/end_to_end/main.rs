@@ -3,6 +3,7 @@
 mod api;
 mod cache;
 mod collectives;
+mod custom_calls;
 mod differential;
 mod faults;
 mod lowering;

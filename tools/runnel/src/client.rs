@@ -19,7 +19,7 @@ use crate::dump::{Dump, ModulePatterns};
 use crate::module::Source;
 use crate::rnl::{makes_no_machine_code, package};
 use crate::snapshot::Recorder;
-use crate::{Error, Executable, Module, Options, Result, RnlFile, lock, pipeline};
+use crate::{Error, Executable, Extensions, Module, Options, Result, RnlFile, lock, pipeline};
 
 /// Receives each line that a client has for its user.
 pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
@@ -40,6 +40,8 @@ pub struct ClientOptions {
     pub verbose: bool,
     /// Where notes and warnings go. The default is standard error.
     pub log: Log,
+    /// The custom calls that programs may use. The default is none.
+    pub extensions: Extensions,
 }
 
 impl Default for ClientOptions {
@@ -51,6 +53,7 @@ impl Default for ClientOptions {
             cache_bytes: 1 << 30,
             verbose: false,
             log: Arc::new(|line| _ = writeln!(std::io::stderr(), "runnel: {line}")),
+            extensions: Extensions::default(),
         }
     }
 }
@@ -63,6 +66,7 @@ pub struct Client {
     verbose: bool,
     log: Log,
     patterns: ModulePatterns,
+    extensions: Extensions,
 }
 
 impl Default for Client {
@@ -82,6 +86,7 @@ impl Client {
             verbose: options.verbose,
             patterns: ModulePatterns::new(options.log.clone()),
             log: options.log,
+            extensions: options.extensions,
         }
     }
 
@@ -95,6 +100,11 @@ impl Client {
         self.runtime.allocator()
     }
 
+    /// What was added to it from outside.
+    pub fn extensions(&self) -> &Extensions {
+        &self.extensions
+    }
+
     /// A buffer on the first device that uses `tensor` in place.
     pub fn put(&self, tensor: Tensor) -> Buffer {
         self.devices()[0].put(tensor)
@@ -103,7 +113,7 @@ impl Client {
     /// Compiles `module`, unless a cache has its code.
     pub fn compile(&self, module: &Module, options: &Options) -> Result<Executable> {
         self.runtime.assign(&options.placement())?;
-        let key = module.key(options);
+        let key = module.key(options, &self.extensions);
         let mut dump = self.dump(module, options, &key)?;
         // A dump shows the passes at work, so they must run.
         let cached = if dump.is_some() { None } else { self.cached(module, &key) };
@@ -114,7 +124,7 @@ impl Client {
                     Compiled::Code(code) => code,
                     Compiled::Program(program) => {
                         self.store(&key, &program);
-                        Arc::new(NativeCode::load(*program)?)
+                        Arc::new(NativeCode::load(*program, self.extensions.calls())?)
                     }
                 };
                 self.remember(module, &key, &code);
@@ -152,7 +162,7 @@ impl Client {
 
     /// Compiles `module` to the bytes of an `.rnl` file, which may be for another processor.
     pub fn compile_to_rnl(&self, module: &Module, options: &Options) -> Result<Vec<u8>> {
-        let key = module.key(options);
+        let key = module.key(options, &self.extensions);
         let mut dump = self.dump(module, options, &key)?;
         if let Some(program) = dump.is_none().then(|| self.stored(module, &key)).flatten() {
             return Ok(package(&program, module.source(), options));
@@ -174,11 +184,13 @@ impl Client {
         let mut options = options.unwrap_or(file.options()).clone();
         let name = &file.source.name;
         if options.to_json() == file.options().to_json() && !options.dump.is_enabled() {
-            match file.package.load() {
+            match file.package.load(self.extensions.calls()) {
                 Ok(code) => {
                     self.trace(|| format!("loaded the compiled code of {name}"));
                     return self.executable(Arc::new(code), &file.source, &options, None);
                 }
+                // Compiling it again finds the same fault, or else code that suits the call.
+                Err(runnel_exec::Error::Located(_)) => {}
                 Err(reason) => (self.log)(&format!("compiling {name} again: {reason}")),
             }
             options.target_cpu = None;
@@ -198,7 +210,7 @@ impl Client {
         dump: Option<&mut Dump>,
     ) -> Result<Compiled> {
         let started = Instant::now();
-        let compiled = pipeline::compile(module, options, dump)?;
+        let compiled = pipeline::compile(module, options, &self.extensions, dump)?;
         let (name, backend) = (module.name(), options.backend);
         self.trace(|| format!("compiled {name} for {backend} in {:.1?}", started.elapsed()));
         Ok(compiled)
@@ -210,7 +222,8 @@ impl Client {
             self.trace(|| format!("cache hit in memory for {}", module.name()));
             return remembered;
         }
-        let code: Arc<dyn Code> = Arc::new(NativeCode::load(self.stored(module, key)?).ok()?);
+        let loaded = NativeCode::load(self.stored(module, key)?, self.extensions.calls());
+        let code: Arc<dyn Code> = Arc::new(loaded.ok()?);
         self.remember(module, key, &code);
         Some(code)
     }

@@ -22,6 +22,9 @@ pub enum Error {
     /// An `.rnl` file or a snapshot that cannot be read.
     #[error(transparent)]
     Format(#[from] FormatError),
+    /// A custom call, a back end or a plugin that cannot be added.
+    #[error(transparent)]
+    Extension(#[from] runnel_backend::ExtensionError),
     /// Options that cannot be followed.
     #[error("{0}")]
     Options(String),

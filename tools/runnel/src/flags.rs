@@ -130,7 +130,7 @@ impl Flags {
     }
 
     /// The options of a client that has `devices` devices, unless a flag says how many.
-    pub fn client_options(&self, devices: usize) -> ClientOptions {
+    pub fn client_options(&self, devices: usize) -> Result<ClientOptions> {
         let mut options = ClientOptions {
             devices: self.devices.unwrap_or(devices.min(MAX_THREADS)),
             cache_dir: self.cache_dir.clone(),
@@ -141,6 +141,6 @@ impl Flags {
         if self.redzones {
             options.allocator = Arc::new(RedzoneAllocator::new(machine_memory()));
         }
-        options
+        Ok(options)
     }
 }

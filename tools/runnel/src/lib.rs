@@ -40,6 +40,7 @@
 //! | Run, donate, profile or cancel | [`Executable`], [`RunOptions`], [`Profile`], [`Monitor`] |
 //! | Move data | [`Device`], [`Buffer`], [`Layout`] |
 //! | Keep compiled code or a whole run | [`RnlFile`], [`Snapshot`] |
+//! | Add functions of your own | [`Extensions`], [`CustomCall`] |
 //! | See inside | [`DumpOptions`], [`RedzoneAllocator`] |
 
 mod algebra;
@@ -71,6 +72,7 @@ pub use flags::Flags;
 pub use module::Module;
 pub use options::{BackendKind, Options, RuleFile};
 pub use rnl::RnlFile;
+pub use runnel_backend::{ExtensionError, Extensions};
 pub use runnel_core as ir;
 pub use runnel_ein::FloatMode;
 pub use runnel_exec::{
@@ -78,6 +80,7 @@ pub use runnel_exec::{
     Grid, KernelProfile, Layout, Memory, Monitor, PoolingAllocator, Profile, RedzoneAllocator,
     Report, RunOptions, Usage,
 };
+pub use runnel_library::{Call, CallError, CustomCall, Element, Input, Output, Signature};
 pub use runnel_stablehlo::{Builder, Chlo, OpBuilder, StableHlo};
 pub use runnel_tensor as tensor;
 pub use snapshot::{Agreement, Snapshot};

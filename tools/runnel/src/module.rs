@@ -13,7 +13,7 @@ use runnel_tensor::TensorType;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Error, Options, Result, pipeline};
+use crate::{Error, Extensions, Options, Result, pipeline};
 
 /// A module as it is stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -127,9 +127,10 @@ impl Module {
     }
 
     /// A name for the code that this release makes of this module with `options` on this
-    /// processor. The file's name counts, since the code holds source locations.
-    pub(crate) fn key(&self, options: &Options) -> String {
-        let parts = [identity(), &options.to_json(), &self.source.name];
+    /// processor. The file's name counts, since the code holds source locations, and so does all that
+    /// the extensions declare.
+    pub(crate) fn key(&self, options: &Options, extensions: &Extensions) -> String {
+        let parts = [identity(), &options.to_json(), &self.source.name, &format!("{extensions:?}")];
         let mut hasher = Sha256::new_with_prefix(self.digest);
         for part in parts {
             hasher.update(part.len().to_le_bytes());

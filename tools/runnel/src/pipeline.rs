@@ -2,12 +2,12 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
-use runnel_backend::{Backend, Compiled, InterpreterBackend, Observer};
+use runnel_backend::{Backend, Compiled, InterpreterBackend, Observer, call_target};
 use runnel_core::{Builtin, Function, FunctionType, Location, Pass, Registry, Type};
 
 use crate::algebra::Algebra;
 use crate::dump::Dump;
-use crate::{BackendKind, Error, Module, Options, Result};
+use crate::{BackendKind, Error, Extensions, Module, Options, Result};
 
 /// The dialects that a module may hold.
 pub(crate) fn registry() -> Registry {
@@ -18,9 +18,18 @@ pub(crate) fn registry() -> Registry {
 }
 
 /// The passes, in order. The interpreter takes a program as it was written.
-pub(crate) fn passes(entry: Function<'_>, options: &Options) -> Result<Vec<Pass>> {
-    let mut passes =
-        vec![specialize(entry, options), runnel_backend::expand_collectives(options.grid)];
+pub(crate) fn passes(
+    entry: Function<'_>,
+    options: &Options,
+    extensions: &Extensions,
+) -> Result<Vec<Pass>> {
+    let mut passes = vec![
+        specialize(entry, options, extensions),
+        runnel_backend::expand_collectives(options.grid),
+    ];
+    if !extensions.calls().is_empty() {
+        passes.push(runnel_backend::bind_calls(extensions.calls().clone()));
+    }
     // A faulty rule is an error on every back end.
     let algebra = Algebra::new(options)?;
     if options.backend != BackendKind::Interpreter {
@@ -33,15 +42,20 @@ pub(crate) fn passes(entry: Function<'_>, options: &Options) -> Result<Vec<Pass>
 }
 
 /// Keeps the entry function and what it calls, and makes their shapes static. The interpreter
-/// follows dynamic shapes itself, and needs static ones only in the signature.
-fn specialize(entry: Function<'_>, options: &Options) -> Pass {
+/// follows dynamic shapes itself, and needs static ones only in the signature and for custom calls.
+fn specialize(entry: Function<'_>, options: &Options, extensions: &Extensions) -> Pass {
     let FunctionType { inputs, results } = entry.signature();
     let needed = options.backend != BackendKind::Interpreter
         || options.input_types.is_some()
         || !inputs.iter().chain(results).all(Type::is_static);
+    let calls = extensions.calls().clone();
     let (name, types) = (entry.name().to_owned(), options.input_types.clone().unwrap_or_default());
     Pass::new("specialize", "Keep one function, with static shapes", move |module| {
         keep_only(module, &name);
+        let mut needed = needed;
+        module
+            .body
+            .walk(&mut |op| needed |= call_target(op).and_then(|it| calls.get(it)).is_some());
         if needed { runnel_stablehlo::specialize(module, &name, &types) } else { Ok(()) }
     })
 }
@@ -67,11 +81,12 @@ pub(crate) fn schedule_options(options: &Options) -> Result<runnel_schedule::Opt
     Ok(schedule)
 }
 
-fn backend(options: &Options) -> Result<Box<dyn Backend>> {
+fn backend(options: &Options, extensions: &Extensions) -> Result<Box<dyn Backend>> {
     match options.backend {
-        BackendKind::Interpreter => {
-            Ok(Box::new(InterpreterBackend { memory_limit: options.memory_limit }))
-        }
+        BackendKind::Interpreter => Ok(Box::new(InterpreterBackend {
+            memory_limit: options.memory_limit,
+            calls: extensions.calls().clone(),
+        })),
         #[cfg(feature = "cpu")]
         BackendKind::Cpu => Ok(Box::new(crate::cpu::CpuBackend::new(options)?)),
         #[cfg(not(feature = "cpu"))]
@@ -83,9 +98,10 @@ fn backend(options: &Options) -> Result<Box<dyn Backend>> {
 pub(crate) fn compile(
     module: &Module,
     options: &Options,
+    extensions: &Extensions,
     mut dump: Option<&mut Dump>,
 ) -> Result<Compiled> {
-    let outcome = guarded(|| run(module, options, dump.as_deref_mut()));
+    let outcome = guarded(|| run(module, options, extensions, dump.as_deref_mut()));
     let finished = dump.map_or(Ok(()), |dump| dump.finish(outcome.is_ok()));
     outcome.and_then(|compiled| finished.map(|()| compiled))
 }
@@ -96,11 +112,16 @@ pub(crate) fn guarded<T>(passes: impl FnOnce() -> Result<T>) -> Result<T> {
     outcome.unwrap_or_else(|_| Err(Error::Internal("a pass panicked".into())))
 }
 
-fn run(module: &Module, options: &Options, mut dump: Option<&mut Dump>) -> Result<Compiled> {
-    let (entry, backend) = (module.entry(options)?, backend(options)?);
+fn run(
+    module: &Module,
+    options: &Options,
+    extensions: &Extensions,
+    mut dump: Option<&mut Dump>,
+) -> Result<Compiled> {
+    let (entry, backend) = (module.entry(options)?, backend(options, extensions)?);
     let mut ir = module.ir().clone();
     dump.as_mut().map_or(Ok(()), |dump| dump.before_pipeline(&ir))?;
-    for pass in passes(entry, options)? {
+    for pass in passes(entry, options, extensions)? {
         pass.run(&mut ir)?;
         dump.as_mut().map_or(Ok(()), |dump| dump.after_pass(pass.name(), &ir))?;
         let blame = || format!("after the pass '{}'", pass.name());

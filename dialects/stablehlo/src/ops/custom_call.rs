@@ -1,7 +1,7 @@
 //! Calls of code outside the program.
 
 use runnel_core::{
-    Attribute, Datum, Evaluation, Interpreter, OpError, OpView, Operation, Type, ensure,
+    Attribute, Datum, Evaluation, Interpreter, Module, OpError, OpView, Operation, Type, ensure,
 };
 use runnel_tensor::Tensor;
 
@@ -12,6 +12,9 @@ use crate::types::{Verdict, distinct_dimensions};
 
 /// The target of JAX's checks on dynamic shapes.
 pub const SHAPE_ASSERTION: &str = "shape_assertion";
+
+/// The targets that give back their operands.
+const ANNOTATIONS: [&str; 3] = ["Sharding", "LayoutConstraint", "annotate_device_placement"];
 
 /// The value of `api_version` under which `backend_config` is a dictionary.
 const TYPED_FFI: i64 = 4;
@@ -96,14 +99,20 @@ fn verify_alias(op: OpView<'_>, alias: &Attribute) -> Verdict {
     Ok(())
 }
 
+/// Whether the custom call `op` names a target that is built in, and so can be evaluated.
+pub fn is_built_in_call(module: &Module, op: &Operation) -> bool {
+    let names = [SHAPE_ASSERTION, "AllocateBuffer", "ApproxTopK"];
+    names.iter().chain(&ANNOTATIONS).any(|&name| name == target(op))
+        || check::is_check(op)
+        || !matches!(library_routine(module, op), Ok(None))
+}
+
 pub fn evaluate(interpreter: &mut Interpreter<'_>, op: &Operation, x: &[Datum]) -> Evaluation {
     let signature = || interpreter.module().signature(op);
     match target(op) {
         _ if check::is_check(op) => check::evaluate(interpreter, op, x),
         SHAPE_ASSERTION => assert_shapes(op, &tensors(x)?).map(|()| Vec::new()),
-        "Sharding" | "LayoutConstraint" | "annotate_device_placement"
-            if signature().inputs == signature().results =>
-        {
+        target if ANNOTATIONS.contains(&target) && signature().inputs == signature().results => {
             Ok(x.to_vec())
         }
         "AllocateBuffer" => (0..op.results.len())

@@ -11,7 +11,10 @@ use super::{Converter, Lowered};
 impl Converter<'_> {
     /// An op that has the operands and results of a routine.
     pub(super) fn library_op(&mut self, op: &Operation) -> Lowered {
-        let routine = library_routine(self.emitter.module, op)?.or_else(|| routine_of(op).cloned());
+        let routine = match routine_of(op) {
+            Some(routine) => Some(routine.clone()),
+            None => library_routine(self.emitter.module, op)?,
+        };
         let target = op.string("call_target_name").unwrap_or_default();
         self.library(op, routine.ok_or(format!("cannot be compiled: @{target} is unknown"))?)
     }
@@ -21,7 +24,7 @@ impl Converter<'_> {
         let mut operands = self.joined_operands(op)?;
         for operand in &mut operands {
             let element = self.emitter.ty(*operand).element;
-            if element.is_float() && element.bits() < 32 && !op.is(runnel_ein::Ein::Library) {
+            if element.is_float() && element.bits() < 32 && routine_of(op).is_none() {
                 *operand = self.emitter.convert(*operand, F32);
             }
         }
@@ -41,6 +44,7 @@ impl Converter<'_> {
     pub(super) fn custom_call(&mut self, op: &Operation) -> Lowered {
         let target = op.string("call_target_name").unwrap_or_default();
         match target {
+            _ if routine_of(op).is_some() => self.library_op(op),
             _ if target.starts_with("check.") && op.results.is_empty() => self.keep(op),
             "Sharding" | "LayoutConstraint" | "annotate_device_placement" => {
                 Ok(self.flat(&op.operands))

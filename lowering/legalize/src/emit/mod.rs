@@ -196,8 +196,13 @@ impl<'m> Emitter<'m> {
     ) -> Result<Vec<Value>, runnel_library::Error> {
         let types = routine.result_types(&self.types(operands))?;
         let op = Operation::new(Ein::Library, operands, [], &self.location);
-        Ok(self
-            .insert(op.with_attribute("routine", Attribute::custom(RoutineName(routine))), types))
+        let op = op.with_attribute("routine", Attribute::custom(RoutineName(routine)));
+        if op.is_pure() {
+            return Ok(self.insert(op, types));
+        }
+        let results = self.fresh(&types);
+        self.push(Operation { results: results.clone(), ..op });
+        Ok(results)
     }
 
     /// The bytes of `value` as a tensor of another type.

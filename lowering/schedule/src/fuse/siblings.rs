@@ -62,7 +62,7 @@ fn find_sibling(
     let first = &statements[0];
     let own = Loop::of(first)?;
     let mut downstream: FxHashSet<Id> = FxHashSet::default();
-    let mut dependent = Vec::new();
+    let (mut dependent, mut follows_effect) = (Vec::new(), false);
     for second in statements.iter().take(LOOKAHEAD).skip(1) {
         let uses = second.uses();
         let is_downstream = uses.iter().any(|id| downstream.contains(id));
@@ -72,7 +72,11 @@ fn find_sibling(
         {
             return Some((joined, dependent));
         }
-        let depends = is_downstream || uses.iter().any(|id| first.outputs.contains(id));
+        let has_effects = second.has_effects();
+        let depends = is_downstream
+            || uses.iter().any(|id| first.outputs.contains(id))
+            || has_effects && follows_effect;
+        follows_effect |= has_effects && depends;
         downstream.extend(second.outputs.iter().filter(|_| depends));
         dependent.push(depends);
     }

@@ -23,7 +23,11 @@ pub fn into_blocks(block: &mut Block, values: &mut Values, effort: Effort) {
     };
     let mut movable = block.producers();
     movable.retain(|id, at| {
-        sinks(id) && block.statements[*at].blocks.is_empty() && !block.results.contains(id)
+        let producer = &block.statements[*at];
+        sinks(id)
+            && producer.blocks.is_empty()
+            && !producer.has_effects()
+            && !block.results.contains(id)
     });
     for at in 0..block.statements.len() {
         let (earlier, later) = block.statements.split_at_mut(at);

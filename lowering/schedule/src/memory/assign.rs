@@ -106,6 +106,10 @@ impl Assigner<'_> {
                     self.step(Action::Kernel(formula), buffers, Vec::new(), &sources);
                 }
             }
+            Kind::Library(routine) if routine.as_custom().is_some() => {
+                let buffers = [self.views(&inputs), outputs].concat();
+                self.step(Action::Library(routine, inputs.len()), buffers, Vec::new(), &sources);
+            }
             Kind::Library(routine) => {
                 let types: Vec<_> = inputs.iter().map(|&id| self.values[id].ty.clone()).collect();
                 let one = routine.workspace_bytes(&types).next_multiple_of(64);

@@ -11,7 +11,8 @@ pub fn delay_growth(block: &mut Block, values: &Values) {
     let mut waiting: Vec<Option<Statement>> = Vec::new();
     let mut producers = FxHashMap::default();
     for statement in std::mem::take(&mut block.statements) {
-        if statement.blocks.is_empty() && bytes(&statement.outputs) > bytes(&statement.inputs) {
+        let can_wait = statement.blocks.is_empty() && !statement.has_effects();
+        if can_wait && bytes(&statement.outputs) > bytes(&statement.inputs) {
             producers.extend(statement.outputs.iter().map(|&id| (id, waiting.len())));
             waiting.push(Some(statement));
             continue;

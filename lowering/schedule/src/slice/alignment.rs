@@ -1,6 +1,7 @@
 //! The ways to cut one statement into slices, and which dimension of each tensor they cut.
 
 use runnel_ein::{Expr, Formula, Graph, Node, Role, Source, Var};
+use runnel_library::Slicing;
 
 use crate::cost::long_reductions;
 use crate::partial::partials;
@@ -16,7 +17,7 @@ pub enum Along {
     /// A dimension of what it scatters into: each slice goes through all the updates, and keeps
     /// those that fall in it.
     Targets,
-    /// A dimension that all its inputs and outputs have.
+    /// A dimension that all its outputs have, and some of its inputs.
     Batch,
 }
 
@@ -63,7 +64,13 @@ pub fn cuts(statement: &Statement, values: &Values) -> Vec<Cut> {
         Kind::Define(formula) | Kind::Update(formula) => formula_cuts(statement, formula, values),
         Kind::Library(routine) => {
             let types: Vec<_> = statement.inputs.iter().map(|&id| values[id].ty.clone()).collect();
-            batch(routine.batch_rank(&types))
+            let cut = |Slicing { operands, results }| Cut {
+                along: Along::Batch,
+                extent: shape(statement.outputs[0])[results[0]],
+                inputs: operands,
+                outputs: results,
+            };
+            routine.slicings(&types).into_iter().map(cut).collect()
         }
         Kind::Bitcast => {
             let sizes = shape(statement.inputs[0]).iter().zip(shape(statement.outputs[0]));

@@ -86,9 +86,14 @@ pub fn install(
     let last = group.members.keys().next_back().copied().unwrap_or(0);
     let moved: Vec<bool> = (0..block.statements.len()).map(moves).collect();
     let mut late = FxHashSet::default();
-    let mut tail = after;
+    let (mut tail, mut follows_effect) = (after, false);
     for (at, other) in std::mem::take(&mut block.statements).into_iter().enumerate() {
-        let is_late = moved[at] || at > last || other.uses().iter().any(|id| late.contains(id));
+        let has_effects = other.has_effects();
+        let is_late = moved[at]
+            || at > last
+            || other.uses().iter().any(|id| late.contains(id))
+            || has_effects && follows_effect;
+        follows_effect |= has_effects && is_late;
         late.extend(other.outputs.iter().copied().filter(|_| is_late));
         if !moved[at] {
             if is_late { &mut tail } else { &mut block.statements }.push(other);
@@ -205,7 +210,7 @@ impl Sweep<'_> {
         let mut copy = statement.clone();
         let first_whole = statement.operands().len();
         for (at, (id, dimension)) in cut.inputs_of(statement).enumerate().skip(first_whole) {
-            copy.inputs[at] = self.slice_of(statement, id, dimension.unwrap_or(0));
+            copy.inputs[at] = dimension.map_or(id, |it| self.slice_of(statement, id, it));
         }
         if let (Along::Axis(var), Some(formula)) = (cut.along, statement.formula()) {
             let mut builder = self.builder(statement);

@@ -87,7 +87,11 @@ impl Sketch {
     }
 
     pub(super) fn link(self, steps: impl Into<Vec<Step>>) -> Result<NativeCode, Error> {
-        NativeCode::link(Program { steps: steps.into(), ..self.program }, &self.functions)
+        NativeCode::link(
+            Program { steps: steps.into(), ..self.program },
+            &self.functions,
+            &Default::default(),
+        )
     }
 }
 

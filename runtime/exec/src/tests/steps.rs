@@ -142,7 +142,10 @@ fn a_program_that_contradicts_itself_is_refused() {
         assert!(matches!(sketch.link([step]), Err(Error::InvalidProgram(_))));
     }
     let garbage = crate::Program { objects: vec![b"not ELF".to_vec()], ..Default::default() };
-    assert!(matches!(NativeCode::load(garbage), Err(Error::InvalidProgram(_))));
+    assert!(matches!(
+        NativeCode::load(garbage, &Default::default()),
+        Err(Error::InvalidProgram(_))
+    ));
 }
 
 #[test]

@@ -188,10 +188,13 @@ impl<'a> Walk<'a> {
                 self.kernel(op, format!("kernel{}", self.kernels - 1), read, written);
             }
             Plan::Library => {
-                let inputs = (op.integer("inputs").unwrap_or(0) as usize).min(count - 1);
-                let name = runnel_ein::routine_of(op).map(ToString::to_string).unwrap_or_default();
-                let name = name.split('(').next().unwrap_or_default().into();
-                self.kernel(op, name, &op.operands[..inputs], &op.operands[inputs..count - 1]);
+                let routine = runnel_ein::routine_of(op);
+                let (name, end) = match routine.and_then(|routine| routine.as_custom()) {
+                    Some(custom) => (custom.name(), count),
+                    None => (routine.map_or("", |routine| routine.name()), count - 1),
+                };
+                let inputs = (op.integer("inputs").unwrap_or(0) as usize).min(end);
+                self.kernel(op, name.into(), &op.operands[..inputs], &op.operands[inputs..end]);
             }
             Plan::Copy => self.kernel(op, "copy".into(), &op.operands[..1], &op.operands[1..]),
             Plan::Swap => {

@@ -7,7 +7,7 @@ use runnel_core::{FilePosition, Location};
 use serde::Serialize;
 
 use crate::algebra::Algebra;
-use crate::{BackendKind, Client, Error, Module, Options, Result, pipeline};
+use crate::{BackendKind, Client, Error, Extensions, Module, Options, Result, pipeline};
 
 /// What was rewritten and streamed, and the cost before and after.
 ///
@@ -131,11 +131,11 @@ impl Client {
             let message = "there is nothing to explain: the interpreter runs each op as written";
             return Err(Error::Options(message.into()));
         }
-        pipeline::guarded(|| explain(module, options))
+        pipeline::guarded(|| explain(module, options, self.extensions()))
     }
 }
 
-fn explain(module: &Module, options: &Options) -> Result<Explanation> {
+fn explain(module: &Module, options: &Options, extensions: &Extensions) -> Result<Explanation> {
     let function = module.entry(options)?;
     let entry = function.name();
     let mut explanation = Explanation {
@@ -151,7 +151,7 @@ fn explain(module: &Module, options: &Options) -> Result<Explanation> {
     };
     let mut ir = module.ir().clone();
     // Two of the passes have a report to give, so they are called for it in their turn.
-    for pass in pipeline::passes(function, options)? {
+    for pass in pipeline::passes(function, options, extensions)? {
         match pass.name() {
             "algebra" => {
                 explanation.written = census(&ir);

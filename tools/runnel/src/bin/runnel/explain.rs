@@ -36,7 +36,7 @@ impl Explain {
         if !self.input.is_empty() {
             inputs::open(&self.input, &module, &mut options, false)?;
         }
-        let explanation = Client::new(self.flags.client_options(1)).explain(&module, &options)?;
+        let explanation = Client::new(self.flags.client_options(1)?).explain(&module, &options)?;
         match self.format {
             Format::Text => print(explanation),
             Format::Json => {

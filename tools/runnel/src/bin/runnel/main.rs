@@ -81,7 +81,7 @@ impl Check {
         let (program, options) = self.subject.open(&self.flags)?;
         let module = program.module()?;
         let devices = module.parallel_processes().max(options.grid.processes());
-        Client::new(self.flags.client_options(devices)).check(&module, &options)
+        Client::new(self.flags.client_options(devices)?).check(&module, &options)
     }
 }
 
@@ -106,7 +106,7 @@ impl Compile {
         if !self.input.is_empty() {
             inputs::open(&self.input, &module, &mut options, false)?;
         }
-        let rnl = Client::new(self.flags.client_options(1)).compile_to_rnl(&module, &options)?;
+        let rnl = Client::new(self.flags.client_options(1)?).compile_to_rnl(&module, &options)?;
         let outputs = Outputs::new()?;
         outputs.create(&self.output)?.write_all(&rnl).map_err(Error::at(&self.output))?;
         outputs.commit()
@@ -133,7 +133,7 @@ impl Replay {
         let (name, bytes) = program::read_bytes(&self.snapshot)?;
         let snapshot = Snapshot::from_bytes(&bytes).map_err(program::unreadable(&name))?;
         let options = self.flags.options(snapshot.options()?)?;
-        let client = Client::new(self.flags.client_options(options.grid.processes()));
+        let client = Client::new(self.flags.client_options(options.grid.processes())?);
         let how = match snapshot.replay(&client, &options, self.repeat.get(), self.tolerance)? {
             Agreement::Rounding(error) => format!("within rounding (off by {error:.1e})"),
             _ => "bit for bit".into(),

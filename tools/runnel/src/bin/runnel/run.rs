@@ -67,7 +67,7 @@ impl Run {
         let (program, mut options) = self.subject.open(&self.flags)?;
         let module = program.module()?;
         let files = inputs::open(&self.input, &module, &mut options, self.random_inputs)?;
-        let client = Client::new(self.flags.client_options(options.grid.processes()));
+        let client = Client::new(self.flags.client_options(options.grid.processes())?);
         let executable = program.load(&client, &options)?;
         let compile_time = started.elapsed();
         let arguments = inputs::load(files, &executable, self.seed)?;
