@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use crate::bytecode::{BUILTIN, Encoding};
 use crate::{Attribute, Builtin, CustomAttribute, OpDefinition, OpError, TextError};
 
 /// A closed set of ops. [`dialect!`](crate::dialect!) implements this.
@@ -75,6 +76,7 @@ pub struct Registry {
     attributes: IndexMap<&'static str, AttributeParser>,
     attribute_checks: IndexMap<&'static str, AttributeCheck>,
     types: Vec<&'static str>,
+    encodings: Vec<Encoding>,
     allows_unregistered: bool,
 }
 
@@ -86,6 +88,7 @@ impl Registry {
             attributes: IndexMap::new(),
             attribute_checks: IndexMap::new(),
             types: Vec::new(),
+            encodings: vec![BUILTIN],
             allows_unregistered: false,
         };
         registry.add_dialect::<Builtin>();
@@ -116,6 +119,12 @@ impl Registry {
         self
     }
 
+    /// Makes a dialect readable from bytecode.
+    pub fn add_encoding(&mut self, encoding: Encoding) -> &mut Self {
+        self.encodings.push(encoding);
+        self
+    }
+
     /// Whether to accept ops, in generic syntax, of dialects that have not been added.
     pub fn allow_unregistered_dialects(&mut self, allow: bool) -> &mut Self {
         self.allows_unregistered = allow;
@@ -130,6 +139,14 @@ impl Registry {
     /// Every op, in the order of registration.
     pub fn ops(&self) -> impl Iterator<Item = &'static OpDefinition> + '_ {
         self.ops.values().copied()
+    }
+
+    pub(crate) fn encodings(&self) -> &[Encoding] {
+        &self.encodings
+    }
+
+    pub(crate) fn encoding(&self, dialect: &str) -> Option<&Encoding> {
+        self.encodings.iter().find(|encoding| encoding.dialect == dialect)
     }
 
     pub(crate) fn attribute_parser(&self, name: &str) -> Option<AttributeParser> {

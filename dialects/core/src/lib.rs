@@ -13,6 +13,7 @@
 //! ```
 
 mod builtin;
+pub mod bytecode;
 mod definition;
 mod diagnostic;
 mod dialect;

@@ -44,6 +44,17 @@ pub struct Origin {
     pub position: Option<FilePosition>,
 }
 
+impl Origin {
+    /// Fills in what this lacks from a later part of the same location. A name comes before its
+    /// place and a callee before its caller, so the first of each wins.
+    pub(crate) fn or(self, later: &Self) -> Self {
+        Self {
+            name: self.name.or_else(|| later.name.clone()),
+            position: self.position.or_else(|| later.position.clone()),
+        }
+    }
+}
+
 /// An op's place in the IR's text, and its [`Origin`]. Either may be unknown. Cheap to clone.
 #[derive(Clone, Default)]
 pub struct Location {

@@ -3,6 +3,7 @@
 
 mod attributes;
 mod builder;
+mod bytecode;
 mod ops;
 mod passes;
 mod scalar;
@@ -18,8 +19,10 @@ pub use attributes::dimensions::{DotDimensions, GatherDimensions, ScatterDimensi
 pub use attributes::einsum::Einsum;
 pub use attributes::groups::ProcessGroups;
 pub use attributes::routine::library_routine;
+pub use attributes::sharding::{ManualComputation, Mesh, MeshAxis, Sharding};
 pub use attributes::window::Window;
 pub use builder::{Builder, OpBuilder};
+pub use bytecode::{NEWEST_VERSION, find_bytecode};
 pub use ops::check::{evaluate_check, is_check};
 pub use ops::custom_call::is_built_in_call;
 pub use passes::canonicalize::canonicalize;
@@ -36,6 +39,7 @@ pub fn register(registry: &mut Registry) {
     registry.add_dialect::<StableHlo>().add_dialect::<Chlo>();
     registry.add_dialect::<Check>().add_dialect::<Foreign>();
     registry.add_attribute::<ConvolutionDimensions>().add_type(ops::transfer::FUTURE);
+    bytecode::register(registry);
     DotDimensions::register(registry);
     GatherDimensions::register(registry);
     ScatterDimensions::register(registry);

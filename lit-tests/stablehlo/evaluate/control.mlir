@@ -53,7 +53,14 @@ func.func @ops_that_pass_a_value_on() {
   %5 = tensor.cast %4 : tensor<2xi32> to tensor<?xi32>
   %6 = tensor.cast %5 : tensor<?xi32> to tensor<2xi32>
   %7 = sdy.sharding_constraint %6 <@mesh, [{"x"}]> : tensor<2xi32>
-  check.expect_eq %7, %x : tensor<2xi32>
+  %8 = sdy.reshard %7 <@mesh, [{}]> : tensor<2xi32>
+  sdy.sharding_group %8 group_id=0 : tensor<2xi32>
+  %9 = sdy.manual_computation(%8) in_shardings=[<@mesh, [{"x"}]>] out_shardings=[<@mesh, [{"x", ?}]>] manual_axes={"x"} (%part: tensor<2xi32>) {
+    %negated = stablehlo.negate %part : tensor<2xi32>
+    sdy.return %negated : tensor<2xi32>
+  } : (tensor<2xi32>) -> tensor<2xi32>
+  %10 = stablehlo.negate %9 : tensor<2xi32>
+  check.expect_eq %10, %x : tensor<2xi32>
   return
 }
 

@@ -8,7 +8,7 @@ mod expectations;
 use std::io::{self, Read, Write};
 use std::process::ExitCode;
 
-use runnel_core::{Diagnostic, PassManager, parse};
+use runnel_core::{Diagnostic, Module, PassManager, parse};
 use runnel_core::{Pass, Registry};
 
 use crate::command::Options;
@@ -32,11 +32,18 @@ const SPLIT_MARKER: &str = "// -----";
 /// Returns whether every part of the input was accepted, or the file that could not be used.
 fn run<'a>(registry: &Registry, options: &'a Options) -> Result<bool, (&'a str, io::Error)> {
     let name = if options.input == "-" { "<stdin>" } else { &options.input };
-    let text = read(&options.input).map_err(|error| (name, error))?;
+    let bytes = read(&options.input).map_err(|error| (name, error))?;
+    let bytecode = runnel_stablehlo::find_bytecode(&bytes);
+    let text = if bytecode.is_some() { Ok("") } else { str::from_utf8(&bytes) };
+    let text = text.map_err(|error| (name, io::Error::other(error)))?.to_owned();
     let mut outputs = Vec::new();
     let mut accepted = true;
     for part in if options.split { split(&text) } else { vec![text] } {
-        let (output, error) = match transform(registry, options, name, &part) {
+        let module = match bytecode {
+            Some(bytes) => runnel_core::bytecode::read(registry, name, bytes),
+            None => parse(registry, name, &part),
+        };
+        let (output, error) = match module.and_then(|module| transform(options, module)) {
             Ok(output) => (output, None),
             Err(error) => (String::new(), Some(error)),
         };
@@ -60,12 +67,12 @@ fn run<'a>(registry: &Registry, options: &'a Options) -> Result<bool, (&'a str, 
     }
 }
 
-fn read(path: &str) -> io::Result<String> {
+fn read(path: &str) -> io::Result<Vec<u8>> {
     if path != "-" {
-        return std::fs::read_to_string(path);
+        return std::fs::read(path);
     }
-    let mut text = String::new();
-    io::stdin().read_to_string(&mut text).map(|_| text)
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// The parts between markers. Each starts with blank lines, so that its line numbers are the file's.
@@ -83,13 +90,7 @@ fn split(text: &str) -> Vec<String> {
     parts
 }
 
-fn transform(
-    registry: &Registry,
-    options: &Options,
-    name: &str,
-    text: &str,
-) -> Result<String, Diagnostic> {
-    let mut module = parse(registry, name, text)?;
+fn transform(options: &Options, mut module: Module) -> Result<String, Diagnostic> {
     let mut manager = PassManager::new(options.passes.iter().cloned());
     if options.print_after_all {
         manager.after_each_pass(|pass, module| {

@@ -32,9 +32,14 @@ pub struct Module {
 }
 
 impl Module {
-    /// Parses and verifies MLIR text. Messages call it `name`.
+    /// Parses and verifies MLIR text, a portable artifact in MLIR bytecode, or a serialised
+    /// `jax.export.Exported`. Messages call it `name`.
     pub fn parse(name: &str, text: impl Into<Vec<u8>>) -> Result<Self> {
         let source = Source { name: name.into(), bytes: text.into() };
+        if let Some(bytecode) = runnel_stablehlo::find_bytecode(&source.bytes) {
+            let ir = runnel_core::bytecode::read(&pipeline::registry(), name, bytecode)?;
+            return Ok(Self::new(source, ir));
+        }
         let text = str::from_utf8(&source.bytes).map_err(|error| {
             let readable = String::from_utf8_lossy(&source.bytes);
             let place = Location::in_text(name, &readable, error.valid_up_to());

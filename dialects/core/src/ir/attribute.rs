@@ -72,8 +72,13 @@ impl Attribute {
 
     /// `#dialect<enumeration CASE>`.
     pub fn enum_case(dialect: &str, enumeration: &str, case: &str) -> Self {
-        let body = DialectBody::Text(format!("{enumeration} {case}"));
-        Self::Dialect(Arc::new(DialectAttribute { name: dialect.to_owned(), body }))
+        Self::dialect_text(dialect, format_args!("{enumeration} {case}"))
+    }
+
+    /// `#name<text>`.
+    pub fn dialect_text(name: &str, text: impl std::fmt::Display) -> Self {
+        let body = DialectBody::Text(text.to_string());
+        Self::Dialect(Arc::new(DialectAttribute { name: name.to_owned(), body }))
     }
 
     /// `#name<field = value, ...>`.

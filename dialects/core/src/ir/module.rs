@@ -40,6 +40,17 @@ impl Module {
         Self::default()
     }
 
+    /// If a file's only op is a `builtin.module`, that is the module.
+    pub(crate) fn unwrapped(mut self) -> Self {
+        if matches!(&self.body.ops[..], [op] if op.is(Builtin::Module) && op.regions.len() == 1) {
+            let mut op = self.body.ops.remove(0);
+            self.body = op.regions.remove(0);
+            self.attributes = op.attributes;
+            self.location = op.location;
+        }
+        self
+    }
+
     /// A fresh value, for one op or region to define.
     pub fn new_value(&mut self, ty: impl Into<Type>) -> Value {
         self.types.push(ty.into());

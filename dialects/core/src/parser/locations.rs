@@ -64,12 +64,9 @@ impl<'a> Parser<'a> {
                 });
             }
             Rule::string => origin.name = Some(self.name_of(node)?.into()),
-            // A name comes before its place and a callee before its caller, so the first wins.
             _ => {
                 for child in node.children() {
-                    let part = self.origin_of(&child)?;
-                    origin.name = origin.name.or_else(|| part.name.clone());
-                    origin.position = origin.position.or_else(|| part.position.clone());
+                    origin = origin.or(&*self.origin_of(&child)?);
                 }
             }
         }

@@ -17,7 +17,7 @@ use self::grammar::Rule;
 use self::locations::Origins;
 pub use self::operations::Argument;
 use crate::location::Source;
-use crate::{Attribute, Builtin, Diagnostic, Module, Registry, Type, Value, verify};
+use crate::{Attribute, Diagnostic, Module, Registry, Type, Value, verify};
 
 mod grammar {
     #[derive(pest_derive::Parser)]
@@ -135,13 +135,6 @@ impl<'a> Parser<'a> {
         }
         self.module.body.ops = ops;
         self.resolve_origins()?;
-        let mut module = self.module;
-        if matches!(&module.body.ops[..], [op] if op.is(Builtin::Module) && op.regions.len() == 1) {
-            let mut op = module.body.ops.remove(0);
-            module.body = op.regions.remove(0);
-            module.attributes = op.attributes;
-            module.location = op.location;
-        }
-        Ok(module)
+        Ok(self.module.unwrapped())
     }
 }

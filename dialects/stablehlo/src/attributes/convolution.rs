@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use runnel_core::{CustomAttribute, Operation, Registry, Separated, TextError, parse_attribute};
+use runnel_core::{
+    Attribute, CustomAttribute, Operation, Registry, Separated, TextError, parse_attribute,
+};
 
 use super::window::{Window, padding, steps};
 
@@ -33,7 +35,7 @@ pub struct ConvolutionDimensions {
 const LETTERS: [[&str; 2]; 3] = [["b", "f"], ["i", "o"], ["b", "f"]];
 
 /// The names of the three parts of each layout, in the raw form.
-const FIELDS: [[&str; 3]; 3] = [
+pub(crate) const FIELDS: [[&str; 3]; 3] = [
     ["input_batch_dimension", "input_feature_dimension", "input_spatial_dimensions"],
     [
         "kernel_input_feature_dimension",
@@ -81,7 +83,11 @@ impl ConvolutionDimensions {
     }
 
     fn parse_raw(fields: &str) -> Option<Self> {
-        let record = parse_attribute(&Registry::new(), &format!("#conv.raw<{fields}>")).ok()?;
+        Self::from_fields(&parse_attribute(&Registry::new(), &format!("#conv.raw<{fields}>")).ok()?)
+    }
+
+    /// The dimensions that a record or a dictionary gives under the names of the raw form.
+    pub(crate) fn from_fields(record: &Attribute) -> Option<Self> {
         let mut layouts = [const { Vec::new() }; 3];
         for (layout, [first, second, spatial]) in layouts.iter_mut().zip(FIELDS) {
             for name in [first, second] {

@@ -1,6 +1,6 @@
 //! The dimension numbers of `dot_general`, `gather` and `scatter`.
 
-use runnel_core::{Attribute, OpError, Operation, Registry, ensure};
+use runnel_core::{Attribute, Attributes, OpError, Operation, Registry, ensure};
 
 /// A field of a record of dimension numbers. An absent one has its default.
 trait Field: Default {
@@ -21,7 +21,10 @@ impl Field for usize {
 
 impl Field for Vec<usize> {
     fn read(attribute: &Attribute) -> Option<Self> {
-        attribute.as_array()?.iter().map(usize::read).collect()
+        match attribute {
+            Attribute::Integers(values) => Some(values.iter().map(|&it| it as usize).collect()),
+            _ => attribute.as_array()?.iter().map(usize::read).collect(),
+        }
     }
 
     fn write(&self) -> Option<Attribute> {
@@ -48,6 +51,15 @@ macro_rules! record {
 
             pub(crate) fn register(registry: &mut Registry) {
                 registry.add_attribute_check($record, |it| Self::from_attribute(it).map(drop));
+            }
+
+            /// Replaces the attributes that are named after its fields by one record.
+            pub(crate) fn collect(attributes: &mut Attributes) -> Result<(), OpError> {
+                let names = [$(stringify!($field)),*].into_iter();
+                let fields = names.filter_map(|name| Some((name, attributes.remove(name)?)));
+                let numbers = Self::from_attribute(&Attribute::record($record, fields))?;
+                attributes.insert($key, numbers.to_attribute());
+                Ok(())
             }
 
             fn from_attribute(attribute: &Attribute) -> Result<Self, OpError> {

@@ -6,4 +6,5 @@ pub mod dimensions;
 pub mod einsum;
 pub mod groups;
 pub mod routine;
+pub mod sharding;
 pub mod window;

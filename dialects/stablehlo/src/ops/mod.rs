@@ -15,6 +15,7 @@ pub mod einsum;
 pub mod elementwise;
 pub mod gather;
 pub mod linear_algebra;
+pub mod manual;
 pub mod random;
 pub mod reduction;
 pub mod scatter;

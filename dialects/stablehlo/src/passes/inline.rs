@@ -99,7 +99,7 @@ fn callee(op: &Operation) -> Option<&str> {
 }
 
 /// The CHLO op that a composite stands for, whose decomposition is slower or less accurate.
-fn as_chlo(module: &Module, op: &Operation) -> Option<Operation> {
+pub(crate) fn as_chlo(module: &Module, op: &Operation) -> Option<Operation> {
     let name = op.string("name").filter(|_| op.is(StableHlo::Composite))?;
     let kind = *Chlo::ALL.iter().find(|kind| kind.name() == name)?;
     let attributes = op.attribute("composite_attributes").and_then(Attribute::as_dictionary);

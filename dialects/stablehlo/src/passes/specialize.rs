@@ -11,6 +11,7 @@ use super::dynamic_calls::{is_dynamic_call, make_static};
 use super::fold::evaluate_small;
 use crate::ops::custom_call::{SHAPE_ASSERTION, assert_shapes};
 use crate::ops::dynamic::{dimension_size, static_form};
+use crate::ops::manual::require_one_instance;
 use crate::{Foreign, StableHlo, inline};
 
 /// Gives the function `entry` arguments of the types `inputs`, and makes every shape in it static.
@@ -93,10 +94,7 @@ fn needs_work(module: &Module) -> bool {
     module.body.walk(&mut |op| {
         let arguments = op.regions.iter().flat_map(|region| &region.arguments);
         needed |= arguments.chain(&op.results).any(|&value| !module.value_type(value).is_static())
-            || matches!(
-                op.kind(),
-                Some(Foreign::Constant | Foreign::Cast | Foreign::ShardingConstraint)
-            )
+            || !matches!(op.kind(), None | Some(Foreign::Mesh | Foreign::RunParallel))
             || is_dynamic_call(op)
             || is_assertion(op)
             || has_shape_operands(op)
@@ -165,9 +163,18 @@ impl<'a> Specializer<'a> {
     }
 
     fn op(&mut self, mut op: Operation, output: &mut Vec<Operation>) -> Result<(), OpError> {
-        if matches!(op.kind(), Some(Foreign::Cast | Foreign::ShardingConstraint)) {
+        if let Some(
+            Foreign::Cast | Foreign::ShardingConstraint | Foreign::Reshard | Foreign::ShardingGroup,
+        ) = op.kind()
+        {
             OpView::new(self.module, &op).verify()?;
             self.replaced.insert_all(&op.results, &op.operands);
+            return Ok(());
+        }
+        if op.is(Foreign::ManualComputation) {
+            require_one_instance(self.module, &op)?;
+            let results = self.run_at_once(&op, output)?;
+            self.replaced.insert_all(&op.results, &results);
             return Ok(());
         }
         if is_assertion(&op) {
@@ -247,17 +254,27 @@ impl<'a> Specializer<'a> {
         Ok(())
     }
 
+    /// Puts the region of `op`, applied to its operands, in its place, and gives what it returns.
+    fn run_at_once(
+        &mut self,
+        op: &Operation,
+        output: &mut Vec<Operation>,
+    ) -> Result<Vec<Value>, OpError> {
+        let (ops, mut results) = op.regions[0].instantiate(self.module, &op.operands);
+        let mut work = Region { arguments: Vec::new(), ops };
+        self.region(&mut work)?;
+        output.extend(work.ops);
+        self.replaced.apply(&mut results);
+        Ok(results)
+    }
+
     /// Puts the work of `async_start` in its place, and makes its future a tuple of the results.
     fn start_at_once(
         &mut self,
         op: &Operation,
         output: &mut Vec<Operation>,
     ) -> Result<(), OpError> {
-        let (ops, mut results) = op.regions[0].instantiate(self.module, &op.operands);
-        let mut work = Region { arguments: Vec::new(), ops };
-        self.region(&mut work)?;
-        output.extend(work.ops);
-        self.replaced.apply(&mut results);
+        let results = self.run_at_once(op, output)?;
         self.module.set_value_type(op.results[0], Type::Tuple(self.module.value_types(&results)));
         output.push(Operation::new(StableHlo::Tuple, results, op.results.clone(), &op.location));
         Ok(())

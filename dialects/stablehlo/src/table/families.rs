@@ -17,11 +17,9 @@ pub const TRANSPOSE: AttributeKind =
 pub const ALGORITHM: AttributeKind =
     enumeration("rng_algorithm", &["DEFAULT", "THREE_FRY", "PHILOX"]);
 pub const DISTRIBUTION: AttributeKind = enumeration("rng_distribution", &["UNIFORM", "NORMAL"]);
+pub const PRECISION_CASE: AttributeKind = enumeration("precision", &["DEFAULT", "HIGH", "HIGHEST"]);
 
-pub const PRECISION: AttributeDefinition = optional(
-    "precision_config",
-    ArrayOf(&enumeration("precision", &["DEFAULT", "HIGH", "HIGHEST"])),
-);
+pub const PRECISION: AttributeDefinition = optional("precision_config", ArrayOf(&PRECISION_CASE));
 pub const GROUPS: AttributeDefinition = required("replica_groups", Any);
 pub const CHANNEL: AttributeDefinition = optional("channel_handle", Any);
 pub const GLOBAL_IDS: AttributeDefinition = optional("use_global_device_ids", Any);

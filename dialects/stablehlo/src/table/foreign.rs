@@ -1,9 +1,9 @@
 //! The tables of the checks, and of the few ops of other dialects that StableHLO programs hold.
 
 use runnel_core::AttributeKind::{Any, ArrayOf, Dense, Float, Integer, Name, Symbol};
-use runnel_core::{OpDefinition, dialect, op, optional, required};
+use runnel_core::{AttributeDefinition, OpDefinition, dialect, op, optional, required};
 
-use crate::ops::{check, collective, conversion, shape};
+use crate::ops::{check, collective, conversion, manual, shape};
 use crate::syntax;
 
 const fn expectation(name: &'static str, operands: &'static str) -> OpDefinition {
@@ -32,6 +32,18 @@ dialect! {
     }
 }
 
+const fn resharding(name: &'static str) -> OpDefinition {
+    const SHARDING: &[AttributeDefinition] = &[required("sharding", Any)];
+    op(name)
+        .operands("input")
+        .pure()
+        .attributes(SHARDING)
+        .format("$input <sharding> attr-dict : <same-type>")
+        .directives(&[syntax::SHARDING])
+        .infer(|op| Ok(op.operand_types()))
+        .evaluate(|_, _, x| Ok(x.to_vec()))
+}
+
 dialect! {
     /// Ops of other dialects. `specialize` removes all but `RunParallel` and `Mesh`.
     pub enum Foreign {
@@ -52,9 +64,21 @@ dialect! {
             .attributes(&[required("sym_name", Name), required("mesh", Any)])
             .format("$sym_name = <mesh> attr-dict").directives(&[syntax::MESH]),
         /// The operand, with advice on how to spread it over devices.
-        ShardingConstraint = op("sdy.sharding_constraint").operands("input").pure()
-            .attributes(&[required("sharding", Any)])
-            .format("$input <sharding> attr-dict : <same-type>").directives(&[syntax::SHARDING])
-            .infer(|op| Ok(op.operand_types())).evaluate(|_, _, x| Ok(x.to_vec())),
+        ShardingConstraint = resharding("sdy.sharding_constraint"),
+        /// The operand, spread over devices in another way.
+        Reshard = resharding("sdy.reshard"),
+        /// Advice to spread the operands of one group alike.
+        ShardingGroup = op("sdy.sharding_group").operands("input").results(0).pure()
+            .attributes(&[required("group_id", Integer)])
+            .format("$input group_id = $group_id attr-dict <operand-types>")
+            .infer(|_| Ok(Vec::new())).evaluate(|_, _, _| Ok(Vec::new())),
+        /// Each device runs the body on its part of the operands. See [`ManualComputation`](crate::ManualComputation).
+        ManualComputation = op("sdy.manual_computation").operands("tensors*").variadic_results()
+            .regions("body").isolated().pure()
+            .attributes(&[required("in_shardings", Any), required("out_shardings", Any), required("manual_axes", Any)])
+            .syntax(syntax::parse_manual, syntax::print_manual)
+            .verify(manual::verify).evaluate(manual::evaluate),
+        /// Ends the body of `sdy.manual_computation`.
+        ManualReturn = op("sdy.return").terminator(),
     }
 }

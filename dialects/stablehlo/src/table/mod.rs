@@ -1,6 +1,6 @@
 //! One row for each op: its operands, attributes, syntax, constraints and evaluation.
 
 pub mod chlo;
-mod families;
+pub mod families;
 pub mod foreign;
 pub mod stablehlo;

@@ -62,7 +62,12 @@ fn lowering_of<'m>(op: &Operation) -> Lowering<'m> {
         _ if op.is(Ein::Library) => By(Converter::library_op),
         _ if op.kind::<Check>().is_some() => By(Converter::keep),
         Some(Foreign::Constant) => By(Converter::constant),
-        Some(Foreign::Cast | Foreign::ShardingConstraint) => By(Converter::forward),
+        Some(Foreign::Cast | Foreign::ShardingConstraint | Foreign::Reshard) => {
+            By(Converter::forward)
+        }
+        Some(Foreign::ShardingGroup | Foreign::ManualComputation | Foreign::ManualReturn) => {
+            Refused("`specialize` has not removed it")
+        }
         Some(Foreign::Mesh | Foreign::RunParallel) | None => Refused("it is not StableHLO"),
     };
     op.kind().map(stablehlo).or_else(|| op.kind().map(chlo)).unwrap_or_else(other)

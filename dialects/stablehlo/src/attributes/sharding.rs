@@ -1,0 +1,237 @@
+//! How Shardy spreads a tensor over a mesh of devices.
+
+use runnel_core::{Attribute, DialectBody, Module, OpError, Operation, ensure};
+
+use crate::Foreign;
+
+type Result<T> = std::result::Result<T, OpError>;
+
+/// A grid of devices with named axes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Mesh {
+    /// The name and the size of each axis, outermost first.
+    pub axes: Vec<(String, usize)>,
+    /// The device at each row-major position, or nothing if they are in order.
+    pub devices: Vec<usize>,
+}
+
+/// An axis of a mesh, or a factor of one. The position `p` in the mesh is at `p / stride % size`
+/// along it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MeshAxis {
+    /// The name of the whole axis, as it is written between quotes.
+    pub name: String,
+    /// The number of places along it.
+    pub size: usize,
+    /// The distance between neighbours along it.
+    pub stride: usize,
+}
+
+/// `#sdy.sharding`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sharding {
+    /// The devices.
+    pub mesh: Mesh,
+    /// The axes that split each dimension, outermost first.
+    pub dimensions: Vec<Vec<MeshAxis>>,
+    /// The axes along which the devices hold terms of a sum.
+    pub unreduced: Vec<MeshAxis>,
+}
+
+impl Sharding {
+    /// Reads a `#sdy.sharding`, whose mesh `module` may declare.
+    pub fn read(module: &Module, attribute: &Attribute) -> Result<Self> {
+        Text::whole(attribute, "sdy.sharding", |text| text.sharding(module))
+    }
+}
+
+/// The attributes of `sdy.manual_computation`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ManualComputation {
+    /// The sharding of each operand, along the manual axes only.
+    pub operands: Vec<Sharding>,
+    /// The sharding of each result, along the manual axes only.
+    pub results: Vec<Sharding>,
+    /// The names of the axes along which the body sees one device's part.
+    pub manual_axes: Vec<String>,
+}
+
+impl ManualComputation {
+    /// Reads the attributes of `op`.
+    pub fn read(module: &Module, op: &Operation) -> Result<Self> {
+        let attribute = |name| op.attribute(name).ok_or_else(|| format!("needs '{name}'"));
+        let manual_axes = Text::whole(attribute("manual_axes")?, "sdy", |text| {
+            text.expect("manual_axes")?;
+            text.list("{", "}", Text::name)
+        })?;
+        let shardings = |name| -> Result<Vec<Sharding>> {
+            let mut shardings = Text::whole(attribute(name)?, "sdy.sharding_per_value", |text| {
+                text.list("[", "]", |text| text.in_angles(|text| text.sharding(module)))
+            })?;
+            for Sharding { dimensions, unreduced, .. } in &mut shardings {
+                for axes in dimensions.iter_mut().chain([unreduced]) {
+                    axes.retain(|axis| manual_axes.contains(&axis.name));
+                }
+            }
+            Ok(shardings)
+        };
+        let (operands, results) = (shardings("in_shardings")?, shardings("out_shardings")?);
+        Ok(Self { operands, results, manual_axes })
+    }
+
+    /// How many parts the devices are split into, each of which runs the body on its own data.
+    pub fn instances(&self) -> usize {
+        let meshes = self.operands.iter().chain(&self.results).map(|sharding| &sharding.mesh);
+        let manual = |mesh: &Mesh| {
+            let axes = mesh.axes.iter().filter(|(name, _)| self.manual_axes.contains(name));
+            axes.map(|(_, size)| size).product()
+        };
+        meshes.map(manual).fold(1, usize::max)
+    }
+}
+
+/// What is left of the text of an attribute.
+struct Text<'a>(&'a str);
+
+impl<'a> Text<'a> {
+    fn whole<T>(
+        attribute: &'a Attribute,
+        name: &str,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let body = match attribute {
+            Attribute::Dialect(it) if it.name == name => &it.body,
+            _ => &DialectBody::None,
+        };
+        let DialectBody::Text(body) = body else {
+            return Err(format!("needs a #{name}<...>, not {attribute}").into());
+        };
+        let mut text = Self(body);
+        let value = read(&mut text).and_then(|value| {
+            ensure!(text.0.trim().is_empty(), "there is more text than expected");
+            Ok(value)
+        });
+        value.map_err(|error| format!("has an invalid {attribute}: {error}").into())
+    }
+
+    fn eat(&mut self, token: &str) -> bool {
+        self.0.trim_start().strip_prefix(token).map(|rest| self.0 = rest).is_some()
+    }
+
+    fn expect(&mut self, token: &str) -> Result<()> {
+        ensure!(self.eat(token), "expected '{token}'");
+        Ok(())
+    }
+
+    fn run(&mut self, accepts: impl Fn(char) -> bool) -> &'a str {
+        let (all, rest) = (self.0, self.0.trim_start_matches(accepts));
+        self.0 = rest;
+        &all[..all.len() - rest.len()]
+    }
+
+    fn number(&mut self) -> Result<usize> {
+        self.run(char::is_whitespace);
+        self.run(|c| c.is_ascii_digit()).parse().map_err(|_| "expected a number".into())
+    }
+
+    fn name(&mut self) -> Result<String> {
+        self.expect("\"")?;
+        let name = self.run(|c| c != '"').to_owned();
+        self.expect("\"").map(|()| name)
+    }
+
+    fn in_angles<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.expect("<")?;
+        let value = read(self)?;
+        self.expect(">").map(|()| value)
+    }
+
+    fn list<T>(
+        &mut self,
+        open: &str,
+        close: &str,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.expect(open)?;
+        let mut items = Vec::new();
+        while !self.eat(close) {
+            if !items.is_empty() {
+                self.expect(",")?;
+            }
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    fn mesh(&mut self) -> Result<Mesh> {
+        let axis = |text: &mut Self| Ok((text.name()?, (text.expect("=")?, text.number()?).1));
+        let mut mesh = Mesh { axes: self.list("[", "]", axis)?, devices: Vec::new() };
+        let count = mesh.axes.iter().try_fold(1usize, |count, (_, size)| count.checked_mul(*size));
+        ensure!(count.is_some_and(|count| count > 0), "the mesh has no devices, or too many");
+        if self.eat(",") {
+            self.expect("device_ids").and_then(|()| self.expect("="))?;
+            mesh.devices = self.list("[", "]", Self::number)?;
+            ensure!(count == Some(mesh.devices.len()), "the mesh miscounts its devices");
+        }
+        Ok(mesh)
+    }
+
+    fn named_mesh(&mut self, module: &Module) -> Result<Mesh> {
+        self.expect("@")?;
+        let name = match self.0.starts_with('"') {
+            true => self.name()?,
+            false => self.run(|c| c.is_ascii_alphanumeric() || "_$.".contains(c)).to_owned(),
+        };
+        let mut meshes = module.body.ops.iter().filter(|op| op.is(Foreign::Mesh));
+        let mesh = meshes.find(|op| op.string("sym_name") == Some(&name));
+        let mesh = mesh.and_then(|op| op.attribute("mesh"));
+        Text::whole(mesh.ok_or_else(|| format!("@{name} is not a mesh"))?, "sdy.mesh", Text::mesh)
+    }
+
+    /// `"x"`, or `"x":(before)size` for the factor of it that comes after a factor `before`.
+    fn axis(&mut self, mesh: &Mesh) -> Result<MeshAxis> {
+        let name = self.name()?;
+        let index = mesh.axes.iter().position(|(axis, _)| *axis == name);
+        let index = index.ok_or_else(|| format!("the mesh has no axis \"{name}\""))?;
+        let stride = mesh.axes[index + 1..].iter().map(|(_, size)| size).product();
+        let whole = mesh.axes[index].1;
+        if !self.eat(":") {
+            return Ok(MeshAxis { name, size: whole, stride });
+        }
+        let (_, before, _) = (self.expect("(")?, self.number()?, self.expect(")")?);
+        let size = self.number()?;
+        let through = before.checked_mul(size).filter(|&it| it > 0 && whole.is_multiple_of(it));
+        let through = through.ok_or_else(|| format!("\"{name}\" has no such factor"))?;
+        Ok(MeshAxis { name, size, stride: stride * (whole / through) })
+    }
+
+    /// Whether the list is open, with a `?`, and its priority matter only to propagation.
+    fn axes(&mut self, mesh: &Mesh) -> Result<Vec<MeshAxis>> {
+        let axes = self.list("{", "}", |it| (!it.eat("?")).then(|| it.axis(mesh)).transpose())?;
+        if self.eat("p") {
+            self.number()?;
+        }
+        Ok(axes.into_iter().flatten().collect())
+    }
+
+    fn sharding(&mut self, module: &Module) -> Result<Sharding> {
+        let mesh =
+            if self.eat("mesh") { self.in_angles(Self::mesh) } else { self.named_mesh(module) }?;
+        self.expect(",")?;
+        let (dimensions, mut unreduced) = (self.list("[", "]", |it| it.axes(&mesh))?, Vec::new());
+        while self.eat(",") {
+            let is_unreduced = self.eat("unreduced");
+            ensure!(is_unreduced || self.eat("replicated"), "expected 'replicated' or 'unreduced'");
+            let axes = self.expect("=").and_then(|()| self.axes(&mesh))?;
+            if is_unreduced {
+                unreduced = axes;
+            }
+        }
+        let mut used: Vec<_> = dimensions.iter().flatten().chain(&unreduced).collect();
+        used.sort_by_key(|axis| (axis.stride, axis.size));
+        let are_apart =
+            |pair: &[&MeshAxis]| pair[1].stride.is_multiple_of(pair[0].stride * pair[0].size);
+        ensure!(used.windows(2).all(are_apart), "an axis is used twice");
+        Ok(Sharding { mesh, dimensions, unreduced })
+    }
+}
