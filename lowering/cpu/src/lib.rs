@@ -12,6 +12,7 @@ mod prepare;
 mod processor;
 mod reducers;
 mod steps;
+mod toolchain;
 
 use runnel_core::{Diagnostic, Module};
 use runnel_ein::FloatMode;

@@ -54,19 +54,31 @@ pub fn version() -> String {
     format!("{major}.{minor}.{patch}")
 }
 
-/// An LLVM module with its own context and target machine. Null fields have not been made yet.
-pub struct Unit {
-    context: LLVMContextRef,
-    module: LLVMModuleRef,
-    machine: LLVMTargetMachineRef,
+/// A code generator for one processor.
+pub struct Machine(LLVMTargetMachineRef);
+
+// SAFETY: a target machine belongs to no thread, and this is the only handle to it.
+unsafe impl Send for Machine {}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        // SAFETY: the machine is live, and the units that borrowed it are gone.
+        unsafe { LLVMDisposeTargetMachine(self.0) }
+    }
 }
 
-impl Unit {
+/// An LLVM module with its own context. The module is null if it could not be made.
+pub struct Unit<'a> {
+    context: LLVMContextRef,
+    module: LLVMModuleRef,
+    machine: &'a Machine,
+}
+
+impl<'a> Unit<'a> {
     /// Translates a module of the LLVM dialect.
-    pub fn translate(module: &melior::ir::Module, processor: &Processor) -> Result<Self> {
-        let machine = target_machine(processor)?;
+    pub fn translate(module: &melior::ir::Module, machine: &'a Machine) -> Result<Self> {
         // SAFETY: the module is live and verified, and both crates bind the same opaque C types.
-        // The unit owns the three objects from here on.
+        // The unit owns the context and the module from here on.
         unsafe {
             let context = LLVMContextCreate();
             let operation = module.as_operation().to_raw();
@@ -76,7 +88,7 @@ impl Unit {
                 return Err(CodegenError::Llvm("the module could not be translated".into()));
             }
             LLVMSetTarget(unit.module, TRIPLE.as_ptr());
-            let layout = LLVMCreateTargetDataLayout(machine);
+            let layout = LLVMCreateTargetDataLayout(machine.0);
             LLVMSetModuleDataLayout(unit.module, layout);
             LLVMDisposeTargetData(layout);
             Ok(unit)
@@ -93,7 +105,7 @@ impl Unit {
         // SAFETY: the module and machine are live. The options and the error are freed once.
         unsafe {
             let options = LLVMCreatePassBuilderOptions();
-            let error = LLVMRunPasses(self.module, PASSES.as_ptr(), self.machine, options);
+            let error = LLVMRunPasses(self.module, PASSES.as_ptr(), self.machine.0, options);
             LLVMDisposePassBuilderOptions(options);
             if error.is_null() {
                 return Ok(());
@@ -127,7 +139,8 @@ impl Unit {
         // buffer on success, and the buffer is copied before it is freed.
         unsafe {
             let (message, buffer) = (&mut message, &mut buffer);
-            if LLVMTargetMachineEmitToMemoryBuffer(self.machine, module, kind, message, buffer) != 0
+            if LLVMTargetMachineEmitToMemoryBuffer(self.machine.0, module, kind, message, buffer)
+                != 0
             {
                 return Err(CodegenError::Llvm(take_message(*message)));
             }
@@ -139,50 +152,51 @@ impl Unit {
     }
 }
 
-impl Drop for Unit {
+impl Drop for Unit<'_> {
     fn drop(&mut self) {
-        // SAFETY: the unit owns all three, and the module goes before its context.
+        // SAFETY: the unit owns both, and the module goes before its context.
         unsafe {
             if !self.module.is_null() {
                 LLVMDisposeModule(self.module);
             }
             LLVMContextDispose(self.context);
-            LLVMDisposeTargetMachine(self.machine);
         }
     }
 }
 
-fn target_machine(processor: &Processor) -> Result<LLVMTargetMachineRef> {
-    static INITIALIZE: Once = Once::new();
-    // SAFETY: these only fill LLVM's registry of targets, and run once, before any use of it.
-    INITIALIZE.call_once(|| unsafe {
-        LLVMInitializeX86TargetInfo();
-        LLVMInitializeX86Target();
-        LLVMInitializeX86TargetMC();
-        LLVMInitializeX86AsmPrinter();
-    });
-    let text =
-        |text: &str| CString::new(text).map_err(|error| CodegenError::Llvm(error.to_string()));
-    let (name, features) = (text(&processor.name)?, text(&processor.features)?);
-    let (mut target, mut message) = (ptr::null_mut(), ptr::null_mut());
-    // SAFETY: the strings are terminated and outlive the calls. The target is set on success, and
-    // the message on failure.
-    let machine = unsafe {
-        if LLVMGetTargetFromTriple(TRIPLE.as_ptr(), &mut target, &mut message) != 0 {
-            return Err(CodegenError::Llvm(take_message(message)));
+impl Machine {
+    pub fn new(processor: &Processor) -> Result<Self> {
+        static INITIALIZE: Once = Once::new();
+        // SAFETY: these only fill LLVM's registry of targets, and run once, before any use of it.
+        INITIALIZE.call_once(|| unsafe {
+            LLVMInitializeX86TargetInfo();
+            LLVMInitializeX86Target();
+            LLVMInitializeX86TargetMC();
+            LLVMInitializeX86AsmPrinter();
+        });
+        let text =
+            |text: &str| CString::new(text).map_err(|error| CodegenError::Llvm(error.to_string()));
+        let (name, features) = (text(&processor.name)?, text(&processor.features)?);
+        let (mut target, mut message) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the strings are terminated and outlive the calls. The target is set on success, and
+        // the message on failure.
+        let machine = unsafe {
+            if LLVMGetTargetFromTriple(TRIPLE.as_ptr(), &mut target, &mut message) != 0 {
+                return Err(CodegenError::Llvm(take_message(message)));
+            }
+            LLVMCreateTargetMachine(
+                target,
+                TRIPLE.as_ptr(),
+                name.as_ptr(),
+                features.as_ptr(),
+                LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault,
+                LLVMRelocMode::LLVMRelocPIC,
+                LLVMCodeModel::LLVMCodeModelSmall,
+            )
+        };
+        if machine.is_null() {
+            return Err(CodegenError::Llvm(format!("no code generator for {}", processor.name)));
         }
-        LLVMCreateTargetMachine(
-            target,
-            TRIPLE.as_ptr(),
-            name.as_ptr(),
-            features.as_ptr(),
-            LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault,
-            LLVMRelocMode::LLVMRelocPIC,
-            LLVMCodeModel::LLVMCodeModelSmall,
-        )
-    };
-    if machine.is_null() {
-        return Err(CodegenError::Llvm(format!("no code generator for {}", processor.name)));
+        Ok(Self(machine))
     }
-    Ok(machine)
 }

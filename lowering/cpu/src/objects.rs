@@ -6,7 +6,8 @@ use rustc_hash::FxHashSet;
 
 use crate::emit::{Function, PARAMETERS};
 use crate::llvm::Unit;
-use crate::{CodegenError, Options, mlir};
+use crate::toolchain::Toolchain;
+use crate::{CodegenError, Options};
 
 /// Less MLIR text than this compiles faster than a new thread makes its context.
 const LEAST_TEXT_FOR_A_THREAD: usize = 40_000;
@@ -18,12 +19,15 @@ const STACK_BYTES: usize = 64 << 20;
 const INLINED: &str =
     " attributes {llvm.linkage = #llvm.linkage<internal>, passthrough = [\"alwaysinline\"]}";
 
+/// Each stage as text, with the end of a file name for it.
+type Stages = Vec<(&'static str, String)>;
+
 /// An object file, and the numbers of the functions in it.
 pub struct Object {
     pub bytes: Vec<u8>,
     pub functions: Vec<usize>,
-    /// Each stage as text, with the end of a file name for it, if those were asked for.
-    pub stages: Vec<(&'static str, String)>,
+    /// Empty unless they were asked for.
+    pub stages: Stages,
 }
 
 /// The symbol of function number `number`.
@@ -98,7 +102,19 @@ fn object(
             pending.extend(all[number].callees.iter().map(|&callee| (callee, true)));
         }
     }
-    let mut unit = mlir::lower(&text, |module| Unit::translate(module, &options.processor))?;
+    let (bytes, stages) = Toolchain::with(&options.processor, text.len(), |toolchain| {
+        generate(toolchain, text, keep_stages)
+    })?;
+    Ok(Object { bytes, functions, stages })
+}
+
+/// The object file for a module's text, and the stages on the way if they are to be kept.
+fn generate(
+    Toolchain { session, machine, .. }: &Toolchain,
+    text: String,
+    keep_stages: bool,
+) -> Result<(Vec<u8>, Stages), CodegenError> {
+    let mut unit = session.lower(&text, |module| Unit::translate(module, machine))?;
     let unoptimized = keep_stages.then(|| unit.text());
     unit.optimize()?;
     let stages = match unoptimized {
@@ -110,5 +126,5 @@ fn object(
         ],
         None => Vec::new(),
     };
-    Ok(Object { bytes: unit.object()?, functions, stages })
+    Ok((unit.object()?, stages))
 }

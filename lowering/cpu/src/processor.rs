@@ -1,6 +1,7 @@
 //! The processor that code is generated for.
 
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use crate::llvm;
 
@@ -27,7 +28,9 @@ pub struct UnknownProcessor(String);
 impl Processor {
     /// The processor that this program runs on.
     pub fn host() -> Self {
-        let (name, features) = llvm::host();
+        // Under a hypervisor, each of the many questions to the processor is a trap.
+        static HOST: LazyLock<(String, String)> = LazyLock::new(llvm::host);
+        let (name, features) = HOST.clone();
         Self { name, features }
     }
 

@@ -109,7 +109,9 @@ impl Space {
 
     /// Joins the classes that have become congruent.
     pub fn rebuild(&mut self) {
-        self.egraph.rebuild();
+        // egg times a rebuild for its log, with a clock that spins for up to 200 ms to calibrate
+        // itself when it is first read. A stopped clock needs no calibration.
+        quanta::with_clock(&quanta::Clock::mock().0, || self.egraph.rebuild());
         self.opened = self.opened.iter().map(|&class| self.find(class)).collect();
     }
 
