@@ -34,6 +34,16 @@ pub(crate) struct Spacing {
 }
 
 impl Layout {
+    /// Copies a host array in this layout into `dense`, which has the size of `ty`, in C order.
+    pub fn gather(&self, ty: &TensorType, host: &[u8], dense: &mut [u8]) -> Result<(), Error> {
+        let spacing = self.spacing(ty)?;
+        if host.len() < spacing.extent || dense.len() != ty.bytes() {
+            return Err(Error::Layout(format!("the data is not of the size of {ty}")));
+        }
+        spacing.gather(host, dense);
+        Ok(())
+    }
+
     pub(crate) fn spacing(&self, ty: &TensorType) -> Result<Spacing, Error> {
         let too_large = || Error::Layout(format!("its positions overflow for {ty}"));
         if let Self::Strided { strides, .. } = self

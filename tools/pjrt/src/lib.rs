@@ -1,1 +1,27 @@
-//! Runnel as a PJRT plugin.
+//! Runnel as a PJRT plugin: a shared library through which JAX compiles and runs.
+//!
+//! [`table`] lists the entries. Each is a safe function of its argument struct, whose fields are
+//! the pointer types of [`abi`]. Those rest on the caller's side of the PJRT contract.
+
+mod abi;
+mod analysis;
+mod buffer;
+mod callback;
+mod client;
+mod compile;
+mod device;
+mod element;
+mod error;
+mod event;
+mod executable;
+mod execute;
+mod options;
+mod table;
+mod transfer;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks `mutex` even if a holder has panicked, so that the next call works.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,17 @@
+"""Puts the plugin, whose path `make wheel` gives in RUNNEL_PLUGIN, into the wheel."""
+
+import os
+import platform
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class PluginHook(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if "RUNNEL_PLUGIN" not in os.environ:
+            raise RuntimeError("build the wheel with `make wheel`, at the top of the repository")
+        build_data["force_include"][os.environ["RUNNEL_PLUGIN"]] = "runnel_jax/librunnel_pjrt.so"
+        build_data["pure_python"] = False
+        # The plugin uses none of Python's C interface, so it suits every version.
+        build_data["tag"] = f"py3-none-linux_{platform.machine()}"

@@ -1,0 +1,134 @@
+"""Calls from compiled code into Python: `jax.debug.print`, `pure_callback` and their kin.
+
+Each function gets a number, which a custom call holds. The plugin hands that number back, with
+the call's arrays.
+"""
+
+import atexit
+import ctypes
+import functools
+import itertools
+import threading
+import traceback
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from runnel_jax import _internals, _library
+
+_TARGET = "runnel.python_callback"
+
+_PRIMITIVES = ("debugging:debug_callback_p", "debugging:debug_print_p", "checkify:check_p")
+
+
+class _Bytes(ctypes.Structure):
+    _fields_ = (("start", ctypes.c_void_p), ("length", ctypes.c_size_t))
+
+    def view(self, aval: Any) -> np.ndarray:
+        if self.length == 0:
+            return np.empty(0, aval.dtype).reshape(aval.shape)
+        memory = (ctypes.c_char * self.length).from_address(self.start)
+        return np.frombuffer(memory, aval.dtype).reshape(aval.shape)
+
+
+class _Arrays(ctypes.Structure):
+    _fields_ = (("start", ctypes.POINTER(_Bytes)), ("length", ctypes.c_size_t))
+
+    def views(self, avals: Sequence[Any]) -> list[np.ndarray]:
+        arrays = self.start[: self.length] if self.length else []
+        return [array.view(aval) for array, aval in zip(arrays, avals, strict=True)]
+
+
+@dataclass(frozen=True)
+class _Callback:
+    function: Callable[..., Sequence[Any]]
+    operands: Sequence[Any]
+    results: Sequence[Any]
+
+    def __call__(self, inputs: _Arrays, outputs: _Arrays) -> None:
+        # The function may keep its arguments, whose memory the run goes on to reuse.
+        values = self.function(*(view.copy() for view in inputs.views(self.operands)))
+        if len(values) != len(self.results):
+            raise RuntimeError(f"it gave {len(values)} results, not {len(self.results)}")
+        for index, output in enumerate(outputs.views(self.results)):
+            value = np.asarray(values[index])
+            dtype = jax.dtypes.canonicalize_dtype(value.dtype)
+            if (dtype, value.shape) != (output.dtype, output.shape):
+                raise RuntimeError(
+                    f"result {index} is {dtype}{list(value.shape)}, "
+                    f"but was declared as {output.dtype}{list(output.shape)}"
+                )
+            output[...] = value
+
+
+class _Claim:
+    """Lives as long as JAX may still compile a program with a callback."""
+
+
+_numbers = itertools.count()
+_callbacks: dict[int, _Callback] = {}
+# The callbacks that only an executable or a queued run may still need.
+_unclaimed: set[int] = set()
+_lock = threading.Lock()
+
+
+@ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_uint64, _Arrays, _Arrays, _Bytes)
+def _handle(number: int, inputs: _Arrays, outputs: _Arrays, message: _Bytes) -> int:
+    try:
+        _callbacks[number](inputs, outputs)
+    except BaseException:
+        text = traceback.format_exc().encode(errors="replace")[-message.length :]
+        ctypes.memmove(message.start, text, len(text))
+        return len(text)
+    return 0
+
+
+@functools.cache
+def _plugin() -> ctypes.CDLL:
+    plugin = ctypes.CDLL(str(_library.PATH))
+    plugin.runnel_jax_callback_is_in_use.argtypes = (ctypes.c_uint64,)
+    plugin.runnel_jax_callback_is_in_use.restype = ctypes.c_bool
+    plugin.runnel_jax_set_handler(_handle)
+    # A run must not call into an interpreter that is shutting down.
+    atexit.register(plugin.runnel_jax_finish_callbacks)
+    return plugin
+
+
+def _add(callback: _Callback) -> tuple[int, _Claim]:
+    with _lock:
+        is_in_use = _plugin().runnel_jax_callback_is_in_use
+        for number in _unclaimed.copy():
+            if not is_in_use(number):
+                _unclaimed.remove(number)
+                del _callbacks[number]
+        number, claim = next(_numbers), _Claim()
+        _callbacks[number] = callback
+        weakref.finalize(claim, _unclaimed.add, number)
+        return number, claim
+
+
+def _emit(
+    ctx: Any,
+    callback: Callable[..., Sequence[Any]],
+    token: Any | None,
+    operands: Sequence[Any],
+    operand_avals: Sequence[Any],
+    result_avals: Sequence[Any],
+    *,
+    has_side_effect: bool,
+    **_placement: Any,
+) -> tuple[list[Any], Any | None, None]:
+    number, claim = _add(_Callback(callback, tuple(operand_avals), tuple(result_avals)))
+    _internals.keep_alive(ctx, claim)
+    attributes = {"backend_config": str(number), "has_side_effect": has_side_effect}
+    results = _internals.custom_call(ctx, _TARGET, operands, result_avals, token, **attributes)
+    return (results, None, None) if token is None else (results[1:], results[0], None)
+
+
+def register() -> None:
+    _internals.emit_callbacks_with(_library.PLATFORM, _emit)
+    _internals.lower_as_on_cpu(_library.PLATFORM, _PRIMITIVES)

@@ -1,0 +1,40 @@
+"""Asks the compiler what it does with a function."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+
+from runnel_jax import _library
+from runnel_jax._explanation import Explanation
+
+
+def explain(
+    function: Callable[..., Any],
+    /,
+    *args: Any,
+    compiler_options: Mapping[str, str | int | bool] | None = None,
+    **kwargs: Any,
+) -> Explanation:
+    """What Runnel reorders and streams in `function(*args, **kwargs)`, which is not run.
+
+    `function` may be jitted already, with static arguments and options of its own. An array's
+    `jax.ShapeDtypeStruct` may stand for it. Print the result, or let a notebook draw it.
+    """
+    jitted = function if isinstance(function, jax.stages.Wrapped) else jax.jit(function)
+    args, kwargs = jax.tree.map(_detach, (args, kwargs))
+    with jax.default_device(jax.devices(_library.PLATFORM)[0]):
+        lowered = jitted.lower(*args, **kwargs)
+        compiled = lowered.compile({**(compiler_options or {}), "runnel_explain": True})
+    analysis: Any = compiled.cost_analysis()
+    return Explanation(analysis["explanation text"], json.loads(analysis["explanation"]))
+
+
+def _detach(value: Any) -> Any:
+    """An array on another platform would take the computation there, so its type stands in."""
+    if isinstance(value, jax.Array) and all(
+        device.platform != _library.PLATFORM for device in value.devices()
+    ):
+        return jax.ShapeDtypeStruct(value.shape, value.dtype, weak_type=jax.typeof(value).weak_type)
+    return value

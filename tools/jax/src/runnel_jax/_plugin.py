@@ -1,0 +1,41 @@
+"""The entry point that JAX calls when it first looks for devices."""
+
+import os
+import re
+import warnings
+
+import jax
+
+from runnel_jax import _library
+
+TESTED_JAX_VERSIONS = ("0.10.2",)
+
+
+def initialize() -> None:
+    if jax.__version__ not in TESTED_JAX_VERSIONS:
+        warnings.warn(
+            f"runnel_jax has not been tested with JAX {jax.__version__}, "
+            f"only with {', '.join(TESTED_JAX_VERSIONS)}",
+            stacklevel=2,
+        )
+    # These look up JAX's private names, so they come after the warning that explains a failure.
+    from runnel_jax import _callbacks, _internals, _linalg
+
+    _internals.register_platform(_library.PLATFORM, _library.PATH, _settings)
+    _callbacks.register()
+    _linalg.register()
+
+
+def _settings() -> dict[str, str | int]:
+    """What the script has asked of JAX's CPU back end. RUNNEL_FLAGS takes precedence."""
+    settings: dict[str, str | int] = {}
+    flags = os.environ.get("XLA_FLAGS", "")
+    counts = re.findall(r"--xla_force_host_platform_device_count=(\d+)", flags)
+    if jax.config.jax_num_cpu_devices > 0:
+        settings["devices"] = jax.config.jax_num_cpu_devices
+    elif counts:
+        settings["devices"] = int(counts[-1])
+    cache = jax.config.jax_compilation_cache_dir
+    if cache and jax.config.jax_enable_compilation_cache and "://" not in cache:
+        settings["cache_dir"] = os.path.join(os.path.abspath(cache), _library.PLATFORM)
+    return settings

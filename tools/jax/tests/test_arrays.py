@@ -1,0 +1,107 @@
+"""Arrays: transfers, views, donation and asynchrony."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.experimental import io_callback
+from oracle import normal
+
+CUBE = normal(4, 5, 6)
+
+
+def test_eager_ops_run_on_runnel():
+    y = jnp.tanh(jnp.arange(6.0).reshape(2, 3) - 2) @ jnp.ones(3)
+    assert y.device == jax.devices("runnel")[0]
+    np.testing.assert_allclose(y, np.tanh(np.arange(6.0).reshape(2, 3) - 2).sum(1), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        CUBE,
+        CUBE.T,
+        CUBE[::-1, 1::2, ::-3],
+        np.broadcast_to(CUBE[0, 0], (3, 6)),
+        CUBE[:, :0],
+        CUBE[1, 2, 3],
+    ],
+    ids=["dense", "transposed", "reversed", "broadcast", "empty", "scalar"],
+)
+def test_any_strides_are_read(array):
+    np.testing.assert_array_equal(jax.device_put(array) * 2, array * 2)
+
+
+def test_the_hosts_array_may_change_afterwards():
+    host = np.ones(1000, np.float32)
+    x = jax.device_put(host)
+    host[:] = 5
+    assert x.sum() == 1000
+
+
+def test_numpy_gets_a_view_that_outlives_donation():
+    x = jnp.arange(1000.0) + 1
+    view = np.asarray(x)
+    assert view.ctypes.data == x.unsafe_buffer_pointer()
+    y = jax.jit(lambda x: x.at[0].set(9), donate_argnums=0)(x)
+    assert (y[0], view[0]) == (9, 1)
+
+
+def test_a_donated_array_is_updated_in_place():
+    x = jnp.zeros((100, 100)) + 1
+    address = x.unsafe_buffer_pointer()
+    y = jax.jit(lambda x, i: x.at[i].set(7), donate_argnums=0)(x, 3)
+    assert x.is_deleted() and y.unsafe_buffer_pointer() == address
+    assert y.sum() == 100 * 99 + 700
+    with pytest.raises(RuntimeError, match="deleted"):
+        np.asarray(x)
+
+
+def test_copies_between_devices_platforms_and_memories():
+    first, second = jax.devices()[:2]
+    x = jax.device_put(CUBE, first)
+    pinned = jax.sharding.SingleDeviceSharding(first, memory_kind="pinned_host")
+    for target in (second, jax.devices("cpu")[0], pinned):
+        moved = jax.device_put(x, target)
+        assert target in (moved.device, moved.sharding)
+        np.testing.assert_array_equal(jax.device_put(moved, first), CUBE)
+    assert (jax.device_put(x, second) + 1).device == second
+    assert jax.device_put(x, may_alias=False).unsafe_buffer_pointer() != x.unsafe_buffer_pointer()
+
+
+def test_a_call_returns_before_its_run_ends():
+    gate = threading.Event()
+
+    def wait():
+        return np.float32(gate.wait(60))
+
+    y = jax.jit(lambda: io_callback(wait, jax.ShapeDtypeStruct((), np.float32)))() + 1
+    assert not y.is_ready()
+    gate.set()
+    assert y == 2
+
+
+def test_many_threads_share_a_function():
+    step = jax.jit(lambda x: x @ x / 128)
+
+    def work(value):
+        x = jnp.full((128, 128), 1.0)
+        for _ in range(100):
+            x = step(x)
+        return float(x[0, 0] * value)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(8))) == list(range(8))
+
+
+def test_memory_is_counted_and_released():
+    def in_use():
+        return jax.devices()[0].memory_stats()["bytes_in_use"]
+
+    x = jnp.ones(1 << 20).block_until_ready()
+    with_it = in_use()
+    x.delete()
+    assert with_it - in_use() >= 4 << 20

@@ -1,0 +1,120 @@
+"""Calls back into Python."""
+
+import gc
+import weakref
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.experimental import checkify, io_callback
+from oracle import agrees, normal, output_of
+
+SCALAR = jax.ShapeDtypeStruct((), np.float32)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_prints_come_once_and_in_order(capsys, ordered):
+    @jax.jit
+    def count(x):
+        jax.debug.print("start", ordered=ordered)
+
+        def step(i, x):
+            jax.debug.print("{} {}", i, x, ordered=ordered)
+            return x * 2
+
+        x = lax.fori_loop(0, 3, step, x)
+        lax.cond(x > 100, lambda: jax.debug.print("large", ordered=ordered), lambda: None)
+
+    count(1)
+    count(20)
+    jax.effects_barrier()
+    assert capsys.readouterr().out == "start\n0 1\n1 2\n2 4\nstart\n0 20\n1 40\n2 80\nlarge\n"
+
+
+@pytest.mark.parametrize("dtype", [np.bool_, np.int8, jnp.bfloat16, np.float32, np.complex64])
+def test_pure_callback(dtype):
+    def flip(x):
+        shapes = (x, x[:0])
+        return jax.pure_callback(
+            lambda x: (np.flip(x), np.asarray(x)[:0]), shapes, x, vmap_method="sequential"
+        )
+
+    agrees(jax.vmap(flip), (5 * normal(3, 4, 5)).astype(dtype))
+
+
+def test_io_callback_keeps_its_arguments():
+    kept = []
+
+    def keep(x):
+        kept.append(x)
+        return np.float32(len(kept))
+
+    def step(x, _):
+        return x + io_callback(keep, SCALAR, x, ordered=True), None
+
+    assert lax.scan(step, jnp.zeros(2), length=3)[0].tolist() == [6, 6]
+    assert [x.tolist() for x in kept] == [[0, 0], [1, 1], [3, 3]]
+
+
+def test_a_callback_may_compute_on_runnel():
+    ones = jax.device_put(np.ones((300, 300), np.float32), jax.devices()[0]).block_until_ready()
+    total = jax.jit(lambda: jax.pure_callback(lambda: np.asarray((ones @ ones)[0, 0]), SCALAR))
+    assert total() == 300
+
+
+def test_an_exception_reaches_the_caller_with_both_lines():
+    def fail(x):
+        raise KeyError("no such thing")
+
+    with pytest.raises(jax.errors.JaxRuntimeError, match="no such thing") as error:
+        jax.jit(lambda x: jax.pure_callback(fail, SCALAR, x) + 1)(1.0).block_until_ready()
+    assert str(error.value).count("test_callbacks.py") >= 2
+    assert jnp.ones(3).sum() == 3
+
+
+def test_a_result_of_another_shape_is_refused():
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"float32\[2\], but was declared"):
+        jax.jit(lambda: jax.pure_callback(lambda: np.ones(2), SCALAR))().block_until_ready()
+
+
+def test_checkify():
+    error, _ = jax.jit(checkify.checkify(jnp.log, checkify.nan_checks))(-1.0)
+    assert "nan" in error.get()
+
+
+def test_a_callback_lives_as_long_as_its_program_and_no_longer():
+    class Function:
+        def __call__(self):
+            return np.float32(4)
+
+    def compiled(function):
+        return jax.jit(lambda: jax.pure_callback(function, SCALAR)).lower().compile()
+
+    def collect():
+        jax.clear_caches()
+        gc.collect()
+        compiled(Function())
+        gc.collect()
+
+    function = Function()
+    alive, program = weakref.ref(function), compiled(function)
+    del function
+    collect()
+    assert program() == 4
+    del program
+    collect()
+    assert alive() is None
+
+
+def test_python_may_exit_with_a_callback_queued():
+    script = """
+        import time, jax, numpy as np
+        def slow():
+            time.sleep(0.3)
+            print("called")
+            return np.float32(0)
+        jax.jit(lambda: jax.pure_callback(slow, jax.ShapeDtypeStruct((), np.float32)))()
+    """
+    assert output_of(script) == "called"

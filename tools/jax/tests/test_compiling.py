@@ -1,0 +1,109 @@
+"""Options, analyses, explanations and refusals."""
+
+import inspect
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import runnel_jax
+from oracle import normal
+
+N = 50_000
+POINTS, SIGNAL = jax.ShapeDtypeStruct((N, 3), np.float32), jax.ShapeDtypeStruct((N,), np.float32)
+
+
+def kernel(x):
+    return jnp.exp(-((x[:, None] - x[None]) ** 2).sum(-1))
+
+
+def kernel_product(x, v):
+    return kernel(x) @ v
+
+
+def low_rank(x, v):
+    return (x @ x.T) @ v
+
+
+def line_of(function):
+    return f"{__file__}:{inspect.getsourcelines(function)[1] + 1}"
+
+
+def test_the_analyses_describe_the_compiled_program():
+    compiled = jax.jit(kernel_product, donate_argnums=1).lower(POINTS, SIGNAL).compile()
+    memory = compiled.memory_analysis()
+    assert (memory.argument_size_in_bytes, memory.output_size_in_bytes) == (16 * N, 4 * N)
+    assert memory.alias_size_in_bytes == 4 * N and memory.generated_code_size_in_bytes > 0
+    assert memory.temp_size_in_bytes < 16 << 20
+    assert 5 * N**2 < compiled.cost_analysis()["flops"] < 50 * N**2
+
+
+def test_an_option_holds_for_one_function():
+    def flops(**options):
+        jitted = jax.jit(low_rank, compiler_options=options)
+        return jitted.lower(POINTS, SIGNAL).compile().cost_analysis()["flops"]
+
+    assert flops(float="strict") > N**2
+    assert flops(runnel_float="strict", xla_cpu_enable_fast_math=True) > N**2
+    assert flops() < 100 * N
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"memory_limt": "1GiB"}, "memory_limt"),
+        ({"memory_limit": "much"}, "memory_limit.*much"),
+        ({"cache_dir": "cache"}, "cache_dir.*RUNNEL_FLAGS"),
+    ],
+)
+def test_a_wrong_option_is_named(options, message):
+    with pytest.raises(jax.errors.JaxRuntimeError, match=message):
+        jax.jit(jnp.sin, compiler_options=options)(1.0)
+
+
+def test_a_program_over_the_limit_names_its_line():
+    def factor(k):
+        return jnp.linalg.cholesky(k @ k.T).sum()
+
+    with pytest.raises(jax.errors.JaxRuntimeError, match="memory limit") as error:
+        jax.jit(factor, compiler_options={"memory_limit": "1MiB"})(normal(2000, 3))
+    assert line_of(factor) in str(error.value)
+    assert jnp.ones(3).sum() == 3
+
+
+def test_an_unsupported_op_names_its_line():
+    def foreign(x):
+        return jax.ffi.ffi_call("vendor_kernel", x)(x)
+
+    with pytest.raises(jax.errors.JaxRuntimeError, match="vendor_kernel") as error:
+        jax.jit(foreign)(normal(3))
+    assert line_of(foreign) in str(error.value)
+    assert jnp.ones(3).sum() == 3
+
+
+def test_a_result_too_large_for_the_machine_is_refused():
+    with pytest.raises(jax.errors.JaxRuntimeError, match="of memory"):
+        jnp.zeros((1 << 21, 1 << 21))
+
+
+def test_explain_shows_a_rewrite():
+    explanation = runnel_jax.explain(low_rank, POINTS, SIGNAL)
+    assert explanation.written.operations > N**2 > 100 * N > explanation.compiled.operations
+    [rewrite] = explanation.rewrites
+    assert rewrite.lines == (line_of(low_rank),)
+    assert "test_compiling.py" in str(explanation) and "as compiled" in str(explanation)
+
+
+def test_explain_takes_jitted_functions_options_and_arrays_from_the_cpu():
+    jitted = jax.jit(lambda x, power: kernel(x).sum() ** power, static_argnames="power")
+    x = jax.device_put(normal(N, 3), jax.devices("cpu")[0])
+    explanation = runnel_jax.explain(jitted, x, power=2, compiler_options={"memory_limit": 1 << 24})
+    assert explanation.data["memory_limit"] == 1 << 24
+    assert {value.fate for value in explanation.large_values} == {"recomputed"}
+
+
+def test_the_drawing_keeps_a_files_name_as_text():
+    scope = {}
+    exec(compile("f = lambda x, v: (x @ x.T) @ v", "<b>&.py", "exec"), scope)
+    html = runnel_jax.explain(scope["f"], POINTS, SIGNAL)._repr_html_()
+    assert "<svg" in html and "&lt;b&gt;&amp;.py:1" in html and "<b>" not in html
