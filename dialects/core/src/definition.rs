@@ -1,5 +1,6 @@
 //! One row of a dialect's table.
 
+use std::any::Any;
 use std::ops::Range;
 
 use crate::{
@@ -144,6 +145,7 @@ pub struct OpDefinition {
     pub(crate) infer: Option<InferFn>,
     pub(crate) verify: Option<VerifyFn>,
     pub(crate) evaluate: Option<EvaluateFn>,
+    interfaces: &'static [&'static (dyn Any + Send + Sync)],
 }
 
 /// An op with no operands, one result, side effects and only the generic syntax.
@@ -165,6 +167,7 @@ pub const fn op(name: &'static str) -> OpDefinition {
         infer: None,
         verify: None,
         evaluate: None,
+        interfaces: &[],
     }
 }
 
@@ -268,6 +271,16 @@ impl OpDefinition {
     /// The function that the interpreter calls.
     pub const fn evaluate(self, evaluate: EvaluateFn) -> Self {
         Self { evaluate: Some(evaluate), ..self }
+    }
+
+    /// What other crates may ask of the op, such as its lowering: one value of each type.
+    pub const fn implements(self, interfaces: &'static [&'static (dyn Any + Send + Sync)]) -> Self {
+        Self { interfaces, ..self }
+    }
+
+    /// The value of type `T` that was given to [`Self::implements`].
+    pub fn interface<T: Any>(&self) -> Option<&'static T> {
+        self.interfaces.iter().find_map(|&interface| interface.downcast_ref())
     }
 
     #[doc(hidden)]

@@ -78,6 +78,8 @@ pub struct Registry {
     types: Vec<&'static str>,
     encodings: Vec<Encoding>,
     allows_unregistered: bool,
+    /// A name that two different ops have been added under.
+    pub(crate) clash: Option<&'static str>,
 }
 
 impl Registry {
@@ -90,14 +92,20 @@ impl Registry {
             types: Vec::new(),
             encodings: vec![BUILTIN],
             allows_unregistered: false,
+            clash: None,
         };
         registry.add_dialect::<Builtin>();
         registry
     }
 
-    /// Adds every op of `D`.
+    /// Adds every op of `D`. If another op has the name of one, parsing fails and names it.
     pub fn add_dialect<D: Dialect>(&mut self) -> &mut Self {
-        self.ops.extend(D::ALL.iter().map(|kind| (kind.name(), kind.definition())));
+        for kind in D::ALL {
+            let earlier = self.ops.insert(kind.name(), kind.definition());
+            if earlier.is_some_and(|earlier| !std::ptr::eq(earlier, kind.definition())) {
+                self.clash.get_or_insert(kind.name());
+            }
+        }
         self
     }
 

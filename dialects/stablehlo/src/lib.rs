@@ -28,6 +28,7 @@ pub use ops::custom_call::is_built_in_call;
 pub use passes::canonicalize::canonicalize;
 pub use passes::fold::fold_constants;
 pub use passes::inline::inline;
+pub use passes::lower::{Lowering, lower_to_stablehlo};
 pub use passes::passes;
 pub use passes::specialize::specialize;
 pub use table::chlo::Chlo;

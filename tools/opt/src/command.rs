@@ -1,5 +1,7 @@
 //! The command line.
 
+use std::collections::HashSet;
+
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use runnel_core::{Pass, PrintOptions};
@@ -19,6 +21,10 @@ impl Options {
     /// Exits with status 2 if the call is wrong.
     pub fn from_command_line(known: &[Pass]) -> Self {
         let mut command = command(known);
+        if let Some(name) = repeated_flag(&command) {
+            eprintln!("error: the pass '{name}' has a name that is already registered");
+            std::process::exit(2);
+        }
         let matches = command.get_matches_mut();
         let passes = chosen_passes(known, &matches)
             .unwrap_or_else(|message| command.error(ErrorKind::InvalidValue, message).exit());
@@ -75,6 +81,11 @@ fn command(passes: &[Pass]) -> Command {
             flag("mlir-print-ir-after-all", "Print the IR to standard error after each pass"),
         ])
         .args(passes.iter().map(pass_flag))
+}
+
+fn repeated_flag(command: &Command) -> Option<&str> {
+    let mut seen = HashSet::from(["help", "version"]);
+    command.get_arguments().filter_map(Arg::get_long).find(|name| !seen.insert(name))
 }
 
 fn chosen_passes(known: &[Pass], matches: &ArgMatches) -> Result<Vec<Pass>, String> {

@@ -1,6 +1,7 @@
 //! The driver of `runnel-opt`, which reads IR, runs passes on it and prints the result.
 //!
-//! A tool with dialects and passes of its own calls [`main`] with them.
+//! A tool with dialects and passes of its own adds them to [`registry`] and [`passes`], and
+//! calls [`main`].
 
 mod command;
 mod expectations;
@@ -12,6 +13,27 @@ use runnel_core::{Diagnostic, Module, PassManager, parse};
 use runnel_core::{Pass, Registry};
 
 use crate::command::Options;
+
+/// All of Runnel's dialects.
+pub fn registry() -> Registry {
+    let mut registry = Registry::new();
+    runnel_stablehlo::register(&mut registry);
+    runnel_ein::register(&mut registry);
+    runnel_plan::register(&mut registry);
+    registry
+}
+
+/// All of Runnel's passes.
+pub fn passes() -> Vec<Pass> {
+    let mut passes = vec![runnel_core::cse(), runnel_core::dce()];
+    passes.extend(runnel_stablehlo::passes());
+    passes.push(runnel_backend::expand_collectives(Default::default()));
+    passes.push(runnel_legalize::stablehlo_to_ein(runnel_ein::FloatMode::default()));
+    passes.push(runnel_legalize::ein_simplify());
+    passes.push(runnel_algebra::pass());
+    passes.push(runnel_schedule::ein_to_plan(Default::default()));
+    passes
+}
 
 /// Runs the command line of this process with these dialects and passes.
 pub fn main(mut registry: Registry, passes: Vec<Pass>) -> ExitCode {

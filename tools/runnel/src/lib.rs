@@ -71,6 +71,7 @@ pub use explain::Explanation;
 pub use flags::Flags;
 pub use module::Module;
 pub use options::{BackendKind, Options, RuleFile};
+pub use pipeline::registry;
 pub use rnl::RnlFile;
 pub use runnel_backend::{ExtensionError, Extensions};
 pub use runnel_core as ir;
@@ -81,7 +82,7 @@ pub use runnel_exec::{
     Report, RunOptions, Usage,
 };
 pub use runnel_library::{Call, CallError, CustomCall, Element, Input, Output, Signature};
-pub use runnel_stablehlo::{Builder, Chlo, OpBuilder, StableHlo};
+pub use runnel_stablehlo::{Builder, Chlo, Lowering, OpBuilder, StableHlo};
 pub use runnel_tensor as tensor;
 pub use snapshot::{Agreement, Snapshot};
 pub use staged::StagedFile;

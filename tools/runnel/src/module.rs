@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use runnel_core::{
-    Diagnostic, FilePosition, Function, Location, Origin, PrintOptions, Type, Value,
+    Diagnostic, FilePosition, Function, Location, Origin, PrintOptions, Registry, Type, Value,
 };
 use runnel_exec::{Grid, processor_identity};
 use runnel_stablehlo::Builder;
@@ -49,6 +49,12 @@ impl Module {
         Ok(Self::new(source, ir))
     }
 
+    /// Parses and verifies MLIR text that may hold the ops of outside dialects, which
+    /// [`registry`](crate::registry) has been given. See [`Self::from_ir`].
+    pub fn parse_with(registry: &Registry, name: &str, text: &str) -> Result<Self> {
+        Self::from_ir(name, runnel_core::parse(registry, name, text)?)
+    }
+
     /// Reads, parses and verifies a file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
@@ -74,8 +80,12 @@ impl Module {
     }
 
     /// Verifies IR that was made or changed in memory. Messages call it `name`.
-    pub fn from_ir(name: &str, ir: runnel_core::Module) -> Result<Self> {
+    ///
+    /// An op with a [`Lowering`](crate::Lowering) is replaced by it at once. So a cache never holds
+    /// the code of an older lowering, and `.rnl` files and snapshots need no outside dialect.
+    pub fn from_ir(name: &str, mut ir: runnel_core::Module) -> Result<Self> {
         runnel_core::verify(&ir)?;
+        runnel_stablehlo::lower_to_stablehlo(&mut ir)?;
         let mut options = PrintOptions::default();
         options.locations = true;
         Ok(Self::new(Source { name: name.into(), bytes: ir.print(options).into() }, ir))

@@ -9,8 +9,8 @@ use crate::algebra::Algebra;
 use crate::dump::Dump;
 use crate::{BackendKind, Error, Extensions, Module, Options, Result};
 
-/// The dialects that a module may hold.
-pub(crate) fn registry() -> Registry {
+/// The dialects that a module may hold. Add to them for [`Module::parse_with`].
+pub fn registry() -> Registry {
     let mut registry = Registry::new();
     runnel_stablehlo::register(&mut registry);
     runnel_plan::register(&mut registry);

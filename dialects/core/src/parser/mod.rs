@@ -34,6 +34,10 @@ pub fn parse(registry: &Registry, name: &str, text: &str) -> Result<Module, Diag
 
 /// Parses `text` without checking the ops' constraints.
 pub fn parse_unverified(registry: &Registry, name: &str, text: &str) -> Result<Module, Diagnostic> {
+    if let Some(op) = registry.clash {
+        let message = format!("the op '{op}' is registered twice");
+        return Err(Diagnostic::new(&Default::default(), message));
+    }
     Parser::new(registry, name, text)?.file()
 }
 

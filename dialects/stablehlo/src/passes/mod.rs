@@ -4,6 +4,7 @@ pub mod canonicalize;
 mod dynamic_calls;
 pub mod fold;
 pub mod inline;
+pub mod lower;
 pub mod specialize;
 
 use runnel_core::{Diagnostic, Module, Pass, Type, parse_type};
@@ -20,6 +21,11 @@ pub fn passes() -> Vec<Pass> {
             Ok(())
         }),
         Pass::new("inline", "Replace calls and composites by their code", inline::inline),
+        Pass::new(
+            "lower-to-stablehlo",
+            "Replace the ops of other dialects by their lowerings",
+            lower::lower_to_stablehlo,
+        ),
         Pass::with_options(
             "specialize",
             "Make shapes static for given inputs; OPTIONS: [@ENTRY] tensor<2xf32>, ...",

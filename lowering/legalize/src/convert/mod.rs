@@ -28,6 +28,7 @@ type Lowered = Result<Vec<Value>, OpError>;
 ///
 /// Calls are inlined, and the private functions that they call are dropped. Tuples in signatures are flattened, and tokens are left out of them.
 pub fn legalize(module: &mut Module, mode: FloatMode) -> Result<(), Diagnostic> {
+    runnel_stablehlo::lower_to_stablehlo(module)?;
     let source = std::mem::take(&mut module.body.ops);
     let functions = source.iter().filter_map(Function::new).map(|it| (it.name(), it)).collect();
     let mut called = FxHashSet::default();
