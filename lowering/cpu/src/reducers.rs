@@ -1,6 +1,7 @@
 //! Each reducer as a fold in index order, which is how one lane of a vector runs it.
 
 use runnel_ein::{Graph, Node, Reducer, Reduction};
+use runnel_math::total_order_key;
 use runnel_tensor::{BinaryOp, Comparison, ElementType, Scalar, UnaryOp};
 
 /// The fold that computes the same parts as `reduction`.
@@ -82,10 +83,10 @@ fn insert_in_order(graph: &mut Graph, state: &[Node], value: Node, position: Nod
     let (values, positions) = state.split_at(state.len() / 2);
     let too_small = graph.compare(Comparison::Lt, value, values[values.len() - 1]);
     let may_enter = graph.unary(UnaryOp::Not, too_small);
-    let (key, zero) = (order_key(graph, value), graph.int(graph.ty(position), 0));
+    let (key, zero) = (total_order_key(graph, value), graph.int(graph.ty(position), 0));
     let mut goes_before = Vec::new();
     for (&kept, &at) in values.iter().zip(positions) {
-        let kept = order_key(graph, kept);
+        let kept = total_order_key(graph, kept);
         let greater = graph.compare(Comparison::Gt, key, kept);
         let is_free = graph.compare(Comparison::Lt, at, zero);
         goes_before.push(graph.or(greater, is_free));
@@ -101,19 +102,4 @@ fn insert_in_order(graph: &mut Graph, state: &[Node], value: Node, position: Nod
         }
     }
     next
-}
-
-/// An integer that sorts as `value` does in the total order.
-fn order_key(graph: &mut Graph, value: Node) -> Node {
-    let (float, integer) = match graph.ty(value) {
-        ElementType::F64 => (ElementType::F64, ElementType::I64),
-        ty if ty.is_float() => (ElementType::F32, ElementType::I32),
-        _ => return value,
-    };
-    let wide = graph.convert(value, float);
-    let bits = graph.bitcast(wide, integer);
-    let (last, one) = (graph.int(integer, (integer.bits() - 1).into()), graph.int(integer, 1));
-    let sign = graph.binary(BinaryOp::ShiftRightArithmetic, bits, last);
-    let flip = graph.binary(BinaryOp::ShiftRightLogical, sign, one);
-    graph.binary(BinaryOp::Xor, bits, flip)
 }

@@ -22,8 +22,10 @@ pub mod complex;
 mod elementary;
 mod expand;
 mod narrow;
+mod order;
 mod pair;
 pub mod real;
 mod value;
 
 pub use expand::{Options, expand, is_native};
+pub use order::total_order_key;

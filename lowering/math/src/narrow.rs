@@ -3,7 +3,7 @@
 use runnel_tensor::ElementType::{self, BF16, F8E8M0FNU, F32, F64, I8, I32, U8, U32};
 use runnel_tensor::{BinaryOp, NonFinite, UnaryOp};
 
-use crate::value::{Value, format, storage};
+use crate::value::{Value, format};
 
 pub(crate) fn is_narrow(ty: ElementType) -> bool {
     (ty.is_float() && ty.bits() < 32) || (ty.is_integer() && ty.bits() < 8)
@@ -108,7 +108,7 @@ fn encode(x: Value, ty: ElementType) -> Value {
     if (x.ty(), ty) == (F32, BF16) {
         return shift_rounding(x.bits(), shift)
             .unless(x.is_nan(), sign | to.nan())
-            .convert(storage(ty))
+            .convert(ty.word())
             .bitcast(ty);
     }
     let size = x.abs();
@@ -128,7 +128,7 @@ fn encode(x: Value, ty: ElementType) -> Value {
         }
         NonFinite::None => (magnitude.at_most(to.max_finite()) | sign).unless(x.is_nan(), 0),
     };
-    bits.convert(storage(ty)).bitcast(ty)
+    bits.convert(ty.word()).bitcast(ty)
 }
 
 /// An f64 rounded to the format that has only an exponent.

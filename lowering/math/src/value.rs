@@ -160,7 +160,7 @@ impl<'a> Value<'a> {
 
     /// The unsigned integer that stores this value.
     pub(crate) fn bits(self) -> Self {
-        self.bitcast(storage(self.ty()))
+        self.bitcast(self.ty().word())
     }
 
     /// The lesser of this and `bound`. A NaN here stays. Unlike `Min`, it is one instruction.
@@ -251,11 +251,6 @@ impl<'a> Value<'a> {
     pub(crate) fn in_double(self, function: impl FnOnce(Self) -> Self) -> Self {
         function(self.convert(ElementType::F64)).convert(self.ty())
     }
-}
-
-/// The unsigned type that takes as many bytes as `ty`.
-pub(crate) fn storage(ty: ElementType) -> ElementType {
-    ElementType::integer(8 * ty.bytes() as u32, false).unwrap_or(ty)
 }
 
 /// The layout of a float type.

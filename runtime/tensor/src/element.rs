@@ -97,6 +97,16 @@ impl ElementType {
         Self::ALL.iter().copied().find(|ty| ty.kind() == kind && ty.bits() == bits)
     }
 
+    /// The unsigned type that takes as many bytes in memory as this one, or as each of its parts.
+    pub const fn word(self) -> Self {
+        match self.real().bytes() {
+            1 => Self::U8,
+            2 => Self::U16,
+            4 => Self::U32,
+            _ => Self::U64,
+        }
+    }
+
     /// The size of one element in memory.
     pub const fn bytes(self) -> usize {
         self.bits().div_ceil(8) as usize

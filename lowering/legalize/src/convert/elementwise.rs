@@ -10,7 +10,6 @@ use runnel_tensor::{BinaryOp, Comparison, ElementType, Scalar, UnaryOp};
 use super::dispatch::function_of;
 use super::{Converter, Lowered, size};
 use crate::forms::bits::high_product;
-use crate::forms::order::total_order_key;
 use crate::forms::working_type;
 
 /// What an elementwise op computes.
@@ -139,7 +138,8 @@ fn apply(
         (Function::Compare, &[mut x, mut y]) => {
             let Compare { direction, total_order } = Compare::of(op);
             if total_order {
-                [x, y] = [x, y].map(|number| number.map(|_, part| total_order_key(graph, part)));
+                [x, y] = [x, y]
+                    .map(|number| number.map(|_, part| runnel_math::total_order_key(graph, part)));
             }
             Real(compare(graph, direction, x, y)?)
         }

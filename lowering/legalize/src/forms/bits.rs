@@ -6,11 +6,6 @@ use runnel_tensor::{BinaryOp, ElementType, TensorType};
 use super::movement::choose;
 use crate::emit::{Emitter, Sketch, Value};
 
-/// The unsigned type that takes as many bytes as the real type `ty`.
-pub(crate) fn word_type(ty: ElementType) -> ElementType {
-    ElementType::integer(8 * ty.bytes() as u32, false).unwrap_or(ElementType::U64)
-}
-
 /// The parts of a tensor of type `to` with the bits of `parts`. The narrower of the two element
 /// types has an extra last dimension, along which the low bits come first.
 pub(crate) fn reinterpret(emitter: &mut Emitter, parts: &[Value], to: &TensorType) -> Vec<Value> {
@@ -27,7 +22,7 @@ pub(crate) fn reinterpret(emitter: &mut Emitter, parts: &[Value], to: &TensorTyp
             let part = sketch.modulo(number, parts.len() as i64);
             let options = sketch.read_each(parts, &position);
             let value = choose(sketch, part, &options);
-            sketch.bitcast(value, word_type(source))
+            sketch.bitcast(value, source.word())
         };
         let part = |part: i64| {
             let element = at.get(common).map(|&index| (index, i64::from(to.element.bits())));
@@ -36,12 +31,12 @@ pub(crate) fn reinterpret(emitter: &mut Emitter, parts: &[Value], to: &TensorTyp
             let (low, skipped) = (word(sketch, first), sketch.modulo(offset, source_bits));
             let skipped = sketch.convert_like(skipped, low);
             let low = sketch.binary(BinaryOp::ShiftRightLogical, low, skipped);
-            let mut bits = sketch.convert(low, word_type(target));
+            let mut bits = sketch.convert(low, target.word());
             for later in 1..target_bits / source_bits {
                 let number = sketch.offset(first, later);
                 let higher = word(sketch, number);
                 let higher = sketch.convert_like(higher, bits);
-                let shift = sketch.int(word_type(target), (later * source_bits).into());
+                let shift = sketch.int(target.word(), (later * source_bits).into());
                 let higher = sketch.binary(BinaryOp::ShiftLeft, higher, shift);
                 bits = sketch.or(bits, higher);
             }

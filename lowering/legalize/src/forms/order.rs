@@ -3,36 +3,13 @@
 use std::cmp::Ordering;
 
 use runnel_ein::{Expr, Graph, Import, Node, Verbatim};
-use runnel_tensor::{BinaryOp, Comparison, ElementType, Indices, UnaryOp};
+use runnel_math::total_order_key;
+use runnel_tensor::{Comparison, ElementType, Indices, UnaryOp};
 
-use super::bits::word_type;
 use crate::scalar_function::ScalarFunction;
 
 /// A comparator is tried on all three outcomes for each key, so their number is bounded.
 const MOST_KEYS: usize = 7;
-
-/// An unsigned integer that is ordered as `x` is. Floats are in their total order, from the
-/// negative NaNs to the positive ones, with -0 before +0.
-pub(crate) fn total_order_key(graph: &mut Graph, x: Node) -> Node {
-    let ty = graph.ty(x);
-    let word = word_type(ty);
-    let sign = match ty.float_format() {
-        Some(format) => format.sign_bit(),
-        None if ty.is_signed() => 1 << (ty.bits() - 1),
-        None => 0,
-    };
-    let bits = graph.bitcast(x, word);
-    if sign == 0 {
-        return bits;
-    }
-    let mut flipped = graph.int(word, sign.into());
-    if ty.is_float() {
-        let negative = graph.compare(Comparison::Ge, bits, flipped);
-        let all = graph.int(word, 2 * i128::from(sign) - 1);
-        flipped = graph.select(negative, all, flipped);
-    }
-    graph.binary(BinaryOp::Xor, bits, flipped)
-}
 
 /// The function from an element to unsigned keys that sort as `comparator` does, if it compares
 /// some functions of its two elements lexicographically.

@@ -5,7 +5,6 @@ use runnel_tensor::BinaryOp::{self, ShiftLeft, ShiftRightLogical, Xor};
 use runnel_tensor::ElementType::{F64, U32, U64};
 use runnel_tensor::{Comparison, TensorType, UnaryOp};
 
-use super::bits::word_type;
 use super::movement::choose;
 use super::replaced;
 use crate::emit::{Emitter, Sketch, Value};
@@ -64,7 +63,7 @@ pub(crate) fn random_bits(
             words = words.chunks(2).map(|pair| whole(sketch, [pair[0], pair[1]])).collect();
         }
         let word = choose(sketch, lane, &words);
-        let word = sketch.convert(word, word_type(ty.element));
+        let word = sketch.convert(word, ty.element.word());
         sketch.bitcast(word, ty.element)
     });
     vec![next, bits]

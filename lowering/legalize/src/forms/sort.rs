@@ -2,10 +2,11 @@
 
 use runnel_ein::{Axis, Node, Reducer, Reduction, Role, Source, Var, Write};
 use runnel_library::Routine;
+use runnel_math::total_order_key;
 use runnel_tensor::ElementType::{I32, I64};
 use runnel_tensor::{Comparison, Scalar, UnaryOp};
 
-use super::order::{sort_keys, total_order_key};
+use super::order::sort_keys;
 use super::{movement, other_dimensions, replaced};
 use crate::emit::{Emitter, Value};
 use crate::scalar_function::ScalarFunction;
