@@ -2,9 +2,24 @@
 // HELP: Passes
 // HELP: --cse
 // HELP: --specialize[=<OPTIONS>]
+// HELP: Example:
 
 // RUN: not runnel-opt %s --pass-pipeline nothing 2>&1 | FileCheck %s --check-prefix=PASS
 // PASS: there is no pass 'nothing'
+
+// RUN: not runnel-opt %s --pass-pipeline inline,canonicalise 2>&1 | FileCheck %s --check-prefix=NEAR
+// RUN: not runnel-opt %s --canonicalise 2>&1 | FileCheck %s --check-prefix=NEAR
+// NEAR: {{did you mean '|a similar argument exists: '--}}canonicalize'
+
+// RUN: runnel-opt --completions zsh | FileCheck %s --check-prefix=ZSH
+// ZSH: #compdef runnel-opt
+// ZSH: --ein-to-plan
+
+// The reference is current. To renew it: runnel-opt --show-dialects > docs/dialects.md
+// RUN: runnel-opt --show-dialects | diff - %S/../../docs/dialects.md
+
+// RUN: printf '\357\273\277// a comment\rfunc.func private @marked()\r' | runnel-opt | FileCheck %s --check-prefix=MARK
+// MARK: @marked
 
 // RUN: not runnel-opt %t.missing 2>&1 | FileCheck %s --check-prefix=FILE
 // FILE: .missing: error:

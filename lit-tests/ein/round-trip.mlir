@@ -50,7 +50,7 @@ func.func @update(%x: tensor<3x2xi8>, %start: tensor<6xi8>) -> tensor<6xi8> {
 // GENERIC: "ein.library"(%0) {{.*}}routine = #ein.routine<top_k(k=1)>
 // GENERIC: "ein.bitcast"
 func.func @data() -> tensor<8xui8> {
-  %0 = ein.constant dense<[[4, 1], [1, 3]]> : tensor<2x2xui32> : tensor<2x2xui32>
+  %0 = ein.constant dense<[[4, 1], [1, 3]]> : tensor<2x2xui32>
   %1 = ein.library(%0) <top_k(k=1)> : (tensor<2x2xui32>) -> tensor<2x1xi32>
   %2 = ein.bitcast %1 : (tensor<2x1xi32>) -> tensor<8xui8>
   return %2 : tensor<8xui8>

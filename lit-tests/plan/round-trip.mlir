@@ -7,7 +7,7 @@
 
 // CHECK-LABEL: @buffers
 // CHECK-NEXT: %0 = plan.parameter %arg0 : (tensor<4xui32>) -> memref<4xui32>
-// CHECK-NEXT: %1 = plan.constant dense<[3, 1, 4, 1]> : tensor<4xui32> : memref<4xui32>
+// CHECK-NEXT: %1 = plan.constant dense<[3, 1, 4, 1]> : tensor<4xui32>{{$}}
 // CHECK-NEXT: %2 = plan.arena 0 : memref<4xui32>
 // CHECK-NEXT: %3 = plan.arena 64 : memref<4xui32>
 // CHECK:      %5 = plan.result 0 : memref<2x2xi32>
@@ -22,7 +22,7 @@
 // GENERIC: "plan.library"(%2, %6, %4) {{.*}}routine = #ein.routine<argsort>
 func.func @buffers(%x: tensor<4xui32>) -> tensor<2x2xi32> {
   %input = plan.parameter %x : (tensor<4xui32>) -> memref<4xui32>
-  %data = plan.constant dense<[3, 1, 4, 1]> : tensor<4xui32> : memref<4xui32>
+  %data = plan.constant dense<[3, 1, 4, 1]> : tensor<4xui32>
   %first = plan.arena 0 : memref<4xui32>
   %second = plan.arena 64 : memref<4xui32>
   %work = plan.arena 128 : memref<65536xui8>

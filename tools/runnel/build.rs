@@ -22,6 +22,8 @@ fn main() -> io::Result<()> {
         println!("cargo::rerun-if-changed={tree}");
         hash_tree(Path::new(tree), &mut hasher)?;
     }
+    // Where the archive of `make dist` keeps the libraries that a machine may lack.
+    println!("cargo::rustc-link-arg-bins=-Wl,-rpath,$ORIGIN/../lib/runnel");
     println!("cargo::rustc-env=RUNNEL_BUILD={:016x}", hasher.finish());
     Ok(())
 }

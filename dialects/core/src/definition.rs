@@ -93,7 +93,7 @@ impl AttributeKind {
 pub struct AttributeDefinition {
     pub(crate) name: &'static str,
     pub(crate) kind: AttributeKind,
-    required: bool,
+    pub(crate) required: bool,
 }
 
 /// An attribute that the op must have.
@@ -131,6 +131,7 @@ pub(crate) enum Syntax {
 pub struct OpDefinition {
     name: &'static str,
     pub(crate) index: usize,
+    pub(crate) summary: &'static str,
     operands: &'static str,
     results: Option<usize>,
     regions: &'static str,
@@ -153,6 +154,7 @@ pub const fn op(name: &'static str) -> OpDefinition {
     OpDefinition {
         name,
         index: 0,
+        summary: "",
         operands: "",
         results: Some(1),
         regions: "",
@@ -209,6 +211,7 @@ impl OpDefinition {
     /// | `<signature>` | `(operand types) -> result types` |
     /// | `<same-type>` | The one type of all operands and the result, or else the signature |
     /// | `<result-types>` | The results' types |
+    /// | `<inferred-types>` | Nothing: [`Self::infer`] gives the results' types |
     /// | `<operand-types>` | `:` and the operands' types, if there are operands |
     /// | `<pairwise-types>` | The same, with a result of each operand's type |
     /// | `<name>` | One of [`Self::directives`] |
@@ -284,8 +287,8 @@ impl OpDefinition {
     }
 
     #[doc(hidden)]
-    pub const fn at_index(self, index: usize) -> Self {
-        Self { index, ..self }
+    pub const fn in_table(self, index: usize, summary: &'static str) -> Self {
+        Self { index, summary, ..self }
     }
 
     /// The full name.
@@ -356,13 +359,17 @@ impl Names {
     }
 
     fn check(self, what: &str, count: usize) -> Result<(), OpError> {
-        let expected = || self.0.replace(' ', ", ").replace('*', "...");
         ensure!(
             self.list_length(count).is_some(),
             "has {count} {what}, but takes ({})",
-            expected()
+            self.listed()
         );
         Ok(())
+    }
+
+    /// The names between commas, with `...` after each list.
+    pub(crate) fn listed(self) -> String {
+        self.0.replace(' ', ", ").replace('*', "...")
     }
 
     /// Whether `name` is a list, or `None` if it is not declared.

@@ -19,7 +19,8 @@ pub trait Dialect: Copy + 'static {
     }
 }
 
-/// Declares a dialect: an enum with a variant, and an [`OpDefinition`], for each op.
+/// Declares a dialect: an enum with a variant, and an [`OpDefinition`], for each op. A variant's
+/// documentation is the op's entry in [`Registry::reference`].
 ///
 /// ```
 /// use runnel_core::{Registry, dialect, op, parse};
@@ -46,12 +47,12 @@ pub trait Dialect: Copy + 'static {
 macro_rules! dialect {
     (
         $(#[$attribute:meta])*
-        $visibility:vis enum $name:ident { $($(#[$doc:meta])* $variant:ident = $row:expr,)* }
+        $visibility:vis enum $name:ident { $($(#[doc = $doc:literal])* $variant:ident = $row:expr,)* }
     ) => {
         $(#[$attribute])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         $visibility enum $name {
-            $($(#[$doc])* $variant,)*
+            $($(#[doc = $doc])* $variant,)*
         }
 
         impl $crate::Dialect for $name {
@@ -59,7 +60,7 @@ macro_rules! dialect {
 
             fn definition(self) -> &'static $crate::OpDefinition {
                 static TABLE: &[$crate::OpDefinition] =
-                    &[$($row.at_index($name::$variant as usize)),*];
+                    &[$($row.in_table($name::$variant as usize, concat!($($doc),*))),*];
                 &TABLE[self as usize]
             }
         }

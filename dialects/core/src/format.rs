@@ -7,8 +7,8 @@ use runnel_tensor::{ElementType, Scalar};
 
 use crate::ir::spelling::Literal;
 use crate::{
-    Attribute, AttributeKind, Diagnostic, Directive, OpDefinition, Operation, Parser, Printer,
-    Separated, Type,
+    Attribute, AttributeKind, Diagnostic, Directive, OpDefinition, OpView, Operation, Parser,
+    Printer, Separated, Type,
 };
 
 type Words = Peekable<SplitWhitespace<'static>>;
@@ -64,6 +64,12 @@ pub(crate) fn parse(
                 let types = parser.types()?;
                 parser.add_results(op, types);
             }
+            "<inferred-types>" => {
+                let inferred =
+                    definition.infer.map(|infer| infer(OpView::new(parser.module(), op)));
+                let types = inferred.transpose().map_err(|error| error.at(op))?;
+                parser.add_results(op, types.unwrap_or_default());
+            }
             "<operand-types>" => drop(parser.operand_types(op)?),
             "<pairwise-types>" => {
                 let types = parser.operand_types(op)?;
@@ -105,7 +111,7 @@ fn parse_variable(
 
 impl Parser<'_> {
     /// Reads an attribute in the syntax that a format gives to its kind.
-    pub fn short_attribute(&mut self, kind: AttributeKind) -> Result<Attribute, Diagnostic> {
+    fn short_attribute(&mut self, kind: AttributeKind) -> Result<Attribute, Diagnostic> {
         Ok(match kind {
             AttributeKind::Integer => self.integer()?.into(),
             AttributeKind::Integer32 => self.scalar(ElementType::I32)?.into(),
@@ -148,7 +154,7 @@ pub(crate) fn print(
         match word {
             "(?" if is_present(definition, words.clone(), op) => {}
             "(?" => skip_group(&mut words),
-            "?)" => {}
+            "?)" | "<inferred-types>" => {}
             "attr-dict" => printer.attributes(op, &written_attributes(definition, format)),
             "$operands" => printer.operands(&op.operands),
             "<signature>" => printer.signature(op),

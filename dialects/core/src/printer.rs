@@ -102,7 +102,7 @@ impl<'a> Printer<'a> {
     }
 
     /// The name of a region's argument, which it gets on the first call.
-    pub fn argument_name(&mut self, value: Value) -> String {
+    pub(crate) fn argument_name(&mut self, value: Value) -> String {
         let name = self.names.entry(value).or_insert_with(|| {
             self.counts.arguments += 1;
             format!("%arg{}", self.counts.arguments - 1)

@@ -128,13 +128,6 @@ impl Computation {
         Operation::new(Ein::Define, self.operands, results, location)
             .with_attribute("formula", Attribute::custom(self.formula))
     }
-
-    /// The `ein.update` whose results start as `initial`, with new values as its results.
-    pub fn into_update(self, module: &mut Module, initial: &[Value], at: &Location) -> Operation {
-        let results = module.new_values(module.value_types(initial));
-        Operation::new(Ein::Update, [&self.operands, initial].concat(), results, at)
-            .with_attribute("formula", Attribute::custom(self.formula))
-    }
 }
 
 /// The position of `item` in `list`, to which it is added if need be.

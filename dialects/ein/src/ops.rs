@@ -43,7 +43,7 @@ pub const DIRECTIVES: &[Directive] = &[
 dialect! {
     /// The ops of `ein`. All but a call with effects are pure, and all their values are tensors with static shapes.
     pub enum Ein {
-        /// Tensors of one shape, from a formula that [is a definition](Formula::is_definition).
+        /// Tensors of one shape, from a formula that writes each element once. See [`Formula::is_definition`].
         Define = op("ein.define").operands("operands*").variadic_results().pure()
             .attributes(FORMULA).directives(DIRECTIVES)
             .format("( $operands ) <formula> attr-dict : <signature>")
@@ -58,7 +58,7 @@ dialect! {
         /// Data.
         Constant = op("ein.constant").pure()
             .attributes(&[required("value", Dense)])
-            .format("$value attr-dict : <result-types>")
+            .format("$value attr-dict <inferred-types>")
             .infer(|op| {
                 let value = op.attribute("value").and_then(|value| value.as_dense());
                 Ok(vec![value.ok_or("has no value")?.ty().clone().into()])

@@ -45,8 +45,8 @@ dialect! {
             .evaluate(evaluate::parameter),
         /// A buffer of data, which is never written.
         Constant = op("plan.constant").attributes(&[required("value", Dense)])
-            .format("$value attr-dict : <result-types>")
-            .verify(verify::constant)
+            .format("$value attr-dict <inferred-types>")
+            .infer(verify::constant)
             .evaluate(evaluate::constant),
         /// The buffer in which the caller receives result number `index`.
         Result = allocation("plan.result").attributes(&[required("index", Integer)])

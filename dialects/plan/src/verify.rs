@@ -20,9 +20,9 @@ pub fn allocation(op: OpView<'_>) -> Result {
     buffer(op.result_type(0)).map(drop)
 }
 
-pub fn constant(op: OpView<'_>) -> Result {
+pub fn constant(op: OpView<'_>) -> Result<Vec<Type>> {
     let value = op.attribute("value").and_then(|value| value.as_dense()).ok_or("has no value")?;
-    same_type(&value.ty().clone().into(), op.result_type(0))
+    Ok(vec![Type::MemRef(value.ty().clone())])
 }
 
 pub fn same_type(tensor: &Type, memref: &Type) -> Result {

@@ -14,7 +14,7 @@
 //! }";
 //! let mut module = runnel_core::parse(&registry, "outer.mlir", text)?;
 //! let report = runnel_algebra::optimize(&mut module, &Default::default());
-//! assert_eq!(report.rewrites[0].after, ["result0[i] = arg0[i] * (sum(j) arg0[j])"]);
+//! assert_eq!(report.rewrites[0].after, ["result0[i] = x[i] * (sum(j) x[j])"]);
 //! # Ok::<(), runnel_core::Diagnostic>(())
 //! ```
 

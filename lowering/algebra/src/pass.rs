@@ -94,9 +94,9 @@ pub fn pass() -> Pass {
                     options.float = mode.parse().map_err(|cause| error(format!("{cause}")))?;
                 }
                 Some(("rules", path)) => {
-                    let text = std::fs::read_to_string(path)
+                    let bytes = std::fs::read(path)
                         .map_err(|cause| error(format!("cannot read {path}: {cause}")))?;
-                    options.rules.load(path, &text)?;
+                    options.rules.load(path, &runnel_core::decode_text(path, &bytes)?)?;
                 }
                 _ => return Err(error(format!("the pass 'algebra' has no option '{option}'"))),
             }

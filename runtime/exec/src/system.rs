@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use crate::Error;
 use crate::program::Target;
 
-/// The machine's memory in bytes, or the limit of this process's cgroup if that is lower.
+/// The machine's memory in bytes, or the limit of this process's cgroup or address space if lower.
 pub fn machine_memory() -> usize {
     static BYTES: OnceLock<usize> = OnceLock::new();
     *BYTES.get_or_init(|| memory_under(Path::new("/")).unwrap_or(usize::MAX))
@@ -20,6 +20,9 @@ fn memory_under(root: &Path) -> Option<usize> {
         kibibytes.parse::<usize>().ok()?.checked_mul(1024)
     });
     let mut limits = Vec::from_iter(installed);
+    limits.extend(read(&root.join("proc/self/limits")).lines().find_map(|line| {
+        line.strip_prefix("Max address space")?.split_whitespace().next()?.parse::<usize>().ok()
+    }));
     for line in read(&root.join("proc/self/cgroup")).lines() {
         let (mount, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
             [_, "", group] => ("sys/fs/cgroup", "memory.max", group),
@@ -113,6 +116,8 @@ mod tests {
         assert_eq!(memory_under(root.path()), Some(5000));
         write("sys/fs/cgroup/memory/old/memory.limit_in_bytes", "4000\n");
         assert_eq!(memory_under(root.path()), Some(4000));
+        write("proc/self/limits", "Max address space   3000   unlimited   bytes\n");
+        assert_eq!(memory_under(root.path()), Some(3000));
     }
 
     #[test]

@@ -14,4 +14,4 @@ pub use bytes::{Bytes, ParseBytesError};
 pub use element::{ElementKind, ElementType};
 pub use float_format::{FloatFormat, NonFinite};
 pub use scalar::Scalar;
-pub use tensor::{Indices, SizeError, Tensor, TensorType};
+pub use tensor::{Indices, MAX_RANK, SizeError, Tensor, TensorType};

@@ -7,14 +7,15 @@
 
 use std::io::{self, Read, Write};
 
-use crate::{ElementType, Tensor, TensorType};
+use crate::{ElementType, MAX_RANK, Tensor, TensorType};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// No header of a plain array comes near this size.
 const MAX_HEADER_BYTES: u32 = 1 << 20;
 
-const CODES: [(ElementType, &str); 14] = [
+/// NumPy's names. Of the types of `ml_dtypes`, only `f1` and `V2` can be told from the others.
+const CODES: [(ElementType, &str); 16] = [
     (ElementType::Bool, "b1"),
     (ElementType::I8, "i1"),
     (ElementType::I16, "i2"),
@@ -24,6 +25,8 @@ const CODES: [(ElementType, &str); 14] = [
     (ElementType::U16, "u2"),
     (ElementType::U32, "u4"),
     (ElementType::U64, "u8"),
+    (ElementType::F8E5M2, "f1"),
+    (ElementType::BF16, "V2"),
     (ElementType::F16, "f2"),
     (ElementType::F32, "f4"),
     (ElementType::F64, "f8"),
@@ -33,6 +36,11 @@ const CODES: [(ElementType, &str); 14] = [
 
 fn code_of(element: ElementType) -> Option<&'static str> {
     CODES.iter().find(|(known, _)| *known == element).map(|(_, code)| *code)
+}
+
+/// Whether the type is saved as `V1`. NumPy writes `f1`, but cannot read it back.
+fn is_raw_byte(element: ElementType) -> bool {
+    matches!(code_of(element), None | Some("f1"))
 }
 
 /// Why a file cannot be read.
@@ -48,7 +56,15 @@ pub enum Error {
     /// Its header does not describe a plain array.
     #[error("the .npy header is malformed, or describes a structured array")]
     Header,
-    /// Its elements are strings, objects, or raw bytes of no expected type.
+    /// It has more than [`MAX_RANK`] dimensions.
+    #[error("the array has {0} dimensions, and the limit is {MAX_RANK}")]
+    Rank(usize),
+    /// It holds Python objects, and to read those is to run code.
+    #[error(
+        "this holds pickled Python objects, which are never read; save an array of numbers with np.save"
+    )]
+    Pickled,
+    /// Its elements are strings, dates, or raw bytes of no expected type.
     #[error("elements of NumPy type {0:?} cannot be used here")]
     Element(String),
     /// It ends before its data does.
@@ -65,6 +81,11 @@ impl From<io::Error> for Error {
     }
 }
 
+/// Whether `bytes` start as such a file does.
+pub fn recognises(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC)
+}
+
 /// What a file says of its data.
 #[derive(Clone, Debug)]
 pub struct Header {
@@ -74,8 +95,8 @@ pub struct Header {
 }
 
 impl Header {
-    /// Reads up to the start of the data. Raw bytes are taken as elements of type `expected`, if
-    /// NumPy lacks that type and the size is right.
+    /// Reads up to the start of the data. Single raw bytes are taken as elements of type
+    /// `expected`, if NumPy lacks that type.
     pub fn read(reader: &mut impl Read, expected: Option<ElementType>) -> Result<Self, Error> {
         let mut start = Vec::new();
         reader.by_ref().take(8).read_to_end(&mut start)?;
@@ -84,6 +105,8 @@ impl Header {
             Some([1, _]) => reader.read_exact(&mut length[..2])?,
             Some([2 | 3, _]) => reader.read_exact(&mut length)?,
             Some([major, _]) => return Err(Error::Version(*major)),
+            // How a pickle of protocol 2 or later starts.
+            _ if matches!(start[..], [0x80, 2..=5, ..]) => return Err(Error::Pickled),
             _ => return Err(Error::NotNpy),
         }
         let length = Some(u32::from_le_bytes(length)).filter(|&n| n <= MAX_HEADER_BYTES);
@@ -94,11 +117,14 @@ impl Header {
         let (description, fortran_order, shape) = parse_dictionary(&text).ok_or(Error::Header)?;
 
         let code = description.trim_start_matches(['<', '>', '|', '=']);
+        if code.starts_with('O') {
+            return Err(Error::Pickled);
+        }
+        if shape.len() > MAX_RANK {
+            return Err(Error::Rank(shape.len()));
+        }
         let known = CODES.iter().find(|(_, known)| *known == code).map(|(element, _)| *element);
-        let raw = expected.filter(|&element| {
-            let same_size = code.strip_prefix(['V', 'f']) == Some(&element.bytes().to_string());
-            code_of(element).is_none() && same_size
-        });
+        let raw = expected.filter(|&element| code == "V1" && is_raw_byte(element));
         let element = known.or(raw).ok_or_else(|| Error::Element(description.into()))?;
         let big_endian = description.starts_with('>');
         Ok(Self { ty: TensorType::new(element, shape), fortran_order, big_endian })
@@ -178,7 +204,7 @@ pub fn read(mut reader: impl Read, expected: Option<ElementType>) -> Result<Tens
 pub fn write(mut writer: impl Write, ty: &TensorType, data: &[u8]) -> io::Result<()> {
     assert_eq!(data.len(), ty.bytes(), "the data must have the size of the array");
     let order = if ty.element.bytes() == 1 { '|' } else { '<' };
-    let code = code_of(ty.element).map_or_else(|| format!("V{}", ty.element.bytes()), String::from);
+    let code = code_of(ty.element).filter(|_| !is_raw_byte(ty.element)).unwrap_or("V1");
     let shape = match &ty.shape[..] {
         [only] => format!("{only},"),
         sizes => sizes.iter().map(usize::to_string).collect::<Vec<_>>().join(", "),
@@ -244,7 +270,9 @@ mod tests {
         assert!(matches!(fault("'<f4'", "(99999999999, 99999999999)"), Error::Truncated));
         assert!(matches!(fault("'<f4'", "(-1,)"), Error::Header));
         assert!(matches!(fault("[('x', '<f4')]", "(1,)"), Error::Header));
-        assert!(matches!(fault("'|O'", "(1,)"), Error::Element(_)));
+        assert!(matches!(fault("'|O'", "(1,)"), Error::Pickled));
+        assert!(matches!(read(&b"\x80\x04\x95"[..], None), Err(Error::Pickled)));
+        assert!(matches!(fault("'<f4'", &format!("({})", "1,".repeat(65))), Error::Rank(65)));
         assert!(matches!(fault("'|V4'", "(1,)"), Error::Element(_)));
         assert!(matches!(read(&b"PK"[..], None), Err(Error::NotNpy)));
         assert!(matches!(read(&b"\x93NUMPY\x09\0"[..], None), Err(Error::Version(9))));

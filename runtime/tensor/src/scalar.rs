@@ -35,6 +35,13 @@ impl Scalar {
         }
     }
 
+    /// The element that is stored as `bytes`, which have the size of `ty`.
+    pub fn from_le_bytes(ty: ElementType, bytes: &[u8]) -> Self {
+        let mut bits = [0; 16];
+        bits[..ty.bytes()].copy_from_slice(bytes);
+        Self::from_bits(ty, u128::from_le_bytes(bits))
+    }
+
     /// `value` as a `ty`: rounded to a float; truncated and saturated to an integer, NaN giving 0.
     pub fn from_f64(ty: ElementType, value: f64) -> Self {
         let bits = match (ty.real(), ty.integer_range(), ty.float_format()) {

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ElementType, Scalar};
 
+/// The most dimensions that a program or a file may give a tensor. NumPy has the same limit.
+pub const MAX_RANK: usize = 64;
+
 /// An element type and a static shape.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TensorType {
@@ -187,9 +190,7 @@ impl Tensor {
     /// The element at a row-major position, which must be in range.
     pub fn get(&self, position: usize) -> Scalar {
         let size = self.ty.element.bytes();
-        let mut bits = [0; 16];
-        bits[..size].copy_from_slice(&self.bytes()[position * size..][..size]);
-        Scalar::from_bits(self.ty.element, u128::from_le_bytes(bits))
+        Scalar::from_le_bytes(self.ty.element, &self.bytes()[position * size..][..size])
     }
 
     /// Stores `value`, converted to the element type, at a position which must be in range.

@@ -1,14 +1,20 @@
 //! The command line.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use clap::error::ErrorKind;
-use clap::{Arg, ArgAction, ArgMatches, Command};
-use runnel_core::{Pass, PrintOptions};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap_complete::Shell;
+use runnel_core::{Pass, PrintOptions, Registry, did_you_mean};
+
+const NAME: &str = "runnel-opt";
 
 pub struct Options {
-    pub input: String,
-    pub output: String,
+    /// What to print instead of reading any input.
+    pub answer: Option<String>,
+    pub input: PathBuf,
+    pub output: PathBuf,
     pub passes: Vec<Pass>,
     pub split: bool,
     pub verify_diagnostics: bool,
@@ -19,22 +25,31 @@ pub struct Options {
 
 impl Options {
     /// Exits with status 2 if the call is wrong.
-    pub fn from_command_line(known: &[Pass]) -> Self {
+    pub fn from_command_line(registry: &Registry, known: &[Pass]) -> Self {
         let mut command = command(known);
         if let Some(name) = repeated_flag(&command) {
-            eprintln!("error: the pass '{name}' has a name that is already registered");
+            runnel_io::report(format!(
+                "error: the pass '{name}' has a name that is already registered"
+            ));
             std::process::exit(2);
         }
         let matches = command.get_matches_mut();
         let passes = chosen_passes(known, &matches)
             .unwrap_or_else(|message| command.error(ErrorKind::InvalidValue, message).exit());
-        let text = |name| matches.get_one::<String>(name).cloned().unwrap_or_default();
+        let path = |name| matches.get_one::<PathBuf>(name).cloned().unwrap_or_default();
         let mut print = PrintOptions::default();
         print.generic = matches.get_flag("mlir-print-op-generic");
         print.locations = matches.get_flag("mlir-print-debuginfo");
+        let completions = matches.get_one::<Shell>("completions").map(|&shell| {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command, NAME, &mut script);
+            String::from_utf8_lossy(&script).into_owned()
+        });
         Self {
-            input: text("FILE"),
-            output: text("output"),
+            answer: completions
+                .or_else(|| matches.get_flag("show-dialects").then(|| registry.reference())),
+            input: path("FILE"),
+            output: path("output"),
             passes,
             split: matches.get_flag("split-input-file"),
             verify_diagnostics: matches.get_flag("verify-diagnostics"),
@@ -58,13 +73,18 @@ fn command(passes: &[Pass]) -> Command {
             flag.num_args(0)
         }
     };
-    Command::new("runnel-opt")
+    Command::new(NAME)
         .version(env!("CARGO_PKG_VERSION"))
         .about("Reads IR, verifies it, runs passes on it and prints the result")
+        .after_help("Example:\n  runnel-opt f.mlir --stablehlo-to-ein --ein-simplify --algebra")
         .args([
-            Arg::new("FILE").default_value("-").help("The input, or - for standard input"),
+            Arg::new("FILE")
+                .value_parser(value_parser!(PathBuf))
+                .default_value("-")
+                .help("The input, or - for standard input"),
             long("output", "Where to write the result")
                 .short('o')
+                .value_parser(value_parser!(PathBuf))
                 .value_name("FILE")
                 .default_value("-"),
             long(
@@ -79,6 +99,10 @@ fn command(passes: &[Pass]) -> Command {
             flag("mlir-print-op-generic", "Print every op in generic syntax"),
             flag("mlir-print-debuginfo", "Print each op's location"),
             flag("mlir-print-ir-after-all", "Print the IR to standard error after each pass"),
+            flag("show-dialects", "Print a reference of every op, in Markdown"),
+            long("completions", "Print completions for a shell")
+                .value_name("SHELL")
+                .value_parser(value_parser!(Shell)),
         ])
         .args(passes.iter().map(pass_flag))
 }
@@ -106,7 +130,9 @@ fn chosen_passes(known: &[Pass], matches: &ArgMatches) -> Result<Vec<Pass>, Stri
     chosen.sort_by_key(|&(position, ..)| position);
     let configure = |(_, name, options)| {
         let pass = known.iter().find(|pass| pass.name() == name);
-        let pass = pass.ok_or_else(|| format!("there is no pass '{name}'"))?;
+        let pass = pass.ok_or_else(|| {
+            format!("there is no pass '{name}'{}", did_you_mean(name, known.iter().map(Pass::name)))
+        })?;
         pass.configured(options).ok_or_else(|| format!("the pass '{name}' takes no options"))
     };
     chosen.into_iter().map(configure).collect()

@@ -6,11 +6,11 @@
 mod command;
 mod expectations;
 
-use std::io::{self, Read, Write};
 use std::process::ExitCode;
 
-use runnel_core::{Diagnostic, Module, PassManager, parse};
-use runnel_core::{Pass, Registry};
+use runnel_core::limits::MAX_FILE_BYTES;
+use runnel_core::{Diagnostic, Module, Pass, PassManager, Registry, decode_text, parse};
+use runnel_io::{FileError, StagedFile, print, read_argument, report};
 
 use crate::command::Options;
 
@@ -37,13 +37,13 @@ pub fn passes() -> Vec<Pass> {
 
 /// Runs the command line of this process with these dialects and passes.
 pub fn main(mut registry: Registry, passes: Vec<Pass>) -> ExitCode {
-    let options = Options::from_command_line(&passes);
+    let options = Options::from_command_line(&registry, &passes);
     registry.allow_unregistered_dialects(options.allow_unregistered);
     match run(&registry, &options) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
-        Err((path, error)) => {
-            eprintln!("{path}: error: {error}");
+        Err(FileError { path, source }) => {
+            report(format_args!("{}: error: {source}", path.display()));
             ExitCode::FAILURE
         }
     }
@@ -52,49 +52,41 @@ pub fn main(mut registry: Registry, passes: Vec<Pass>) -> ExitCode {
 const SPLIT_MARKER: &str = "// -----";
 
 /// Returns whether every part of the input was accepted, or the file that could not be used.
-fn run<'a>(registry: &Registry, options: &'a Options) -> Result<bool, (&'a str, io::Error)> {
-    let name = if options.input == "-" { "<stdin>" } else { &options.input };
-    let bytes = read(&options.input).map_err(|error| (name, error))?;
+fn run(registry: &Registry, options: &Options) -> Result<bool, FileError> {
+    if let Some(answer) = &options.answer {
+        return print(answer).map(|()| true);
+    }
+    let (name, bytes) = read_argument(&options.input, MAX_FILE_BYTES)?;
     let bytecode = runnel_stablehlo::find_bytecode(&bytes);
-    let text = if bytecode.is_some() { Ok("") } else { str::from_utf8(&bytes) };
-    let text = text.map_err(|error| (name, io::Error::other(error)))?.to_owned();
+    let text = if bytecode.is_some() { Ok("".into()) } else { decode_text(&name, &bytes) };
+    let Ok(text) = text.inspect_err(|error| report(error)) else { return Ok(false) };
     let mut outputs = Vec::new();
     let mut accepted = true;
-    for part in if options.split { split(&text) } else { vec![text] } {
+    for part in if options.split { split(&text) } else { vec![text.into_owned()] } {
         let module = match bytecode {
-            Some(bytes) => runnel_core::bytecode::read(registry, name, bytes),
-            None => parse(registry, name, &part),
+            Some(bytes) => runnel_core::bytecode::read(registry, &name, bytes),
+            None => parse(registry, &name, &part),
         };
         let (output, error) = match module.and_then(|module| transform(options, module)) {
             Ok(output) => (output, None),
             Err(error) => (String::new(), Some(error)),
         };
         let errors = if options.verify_diagnostics {
-            expectations::compare(name, &part, error)
+            expectations::compare(&name, &part, error)
         } else {
             error.into_iter().collect()
         };
-        errors.iter().for_each(|error| eprintln!("{error}"));
+        errors.iter().for_each(report);
         accepted &= errors.is_empty();
         outputs.push(output);
     }
     let output = outputs.join(&format!("{SPLIT_MARKER}\n"));
-    match options.output.as_str() {
-        "-" => match io::stdout().write_all(output.as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(("<stdout>", error)),
-            _ => Ok(accepted),
-        },
-        _ if !accepted => Ok(false),
-        path => std::fs::write(path, output).map(|()| true).map_err(|error| (path, error)),
+    if options.output.as_os_str() == "-" {
+        print(output)?;
+    } else if accepted {
+        StagedFile::write(&options.output, output.as_bytes())?;
     }
-}
-
-fn read(path: &str) -> io::Result<Vec<u8>> {
-    if path != "-" {
-        return std::fs::read(path);
-    }
-    let mut bytes = Vec::new();
-    io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+    Ok(accepted)
 }
 
 /// The parts between markers. Each starts with blank lines, so that its line numbers are the file's.
@@ -116,7 +108,11 @@ fn transform(options: &Options, mut module: Module) -> Result<String, Diagnostic
     let mut manager = PassManager::new(options.passes.iter().cloned());
     if options.print_after_all {
         manager.after_each_pass(|pass, module| {
-            eprint!("// After {}\n{}", pass.name(), module.print(options.print));
+            report(format_args!(
+                "// After {}\n{}",
+                pass.name(),
+                module.print(options.print).trim_end()
+            ));
         });
     }
     manager.run(&mut module)?;

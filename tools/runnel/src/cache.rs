@@ -1,15 +1,15 @@
 //! Compiled code that is kept, in memory and on disk. Both drop what was used least recently.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use indexmap::IndexMap;
 use runnel_exec::{Code, Container, Program};
+use runnel_io::StagedFile;
 
-use crate::staged::DRAFT_PREFIX;
-use crate::{Error, Result, StagedFile};
+use crate::{Error, Result};
 
 /// The most entries in memory. Each holds mappings, of which a process may have only so many.
 const MAX_ENTRIES: usize = 1024;
@@ -89,7 +89,8 @@ impl DiskCache {
             let (path, used) = (entry.path(), metadata.modified()?);
             if path.extension().is_some_and(|extension| extension == EXTENSION) {
                 entries.push((used, metadata.len(), path));
-            } else if is_draft(&path) && used.elapsed().is_ok_and(|age| age > ABANDONED) {
+            } else if StagedFile::is_draft(&path) && used.elapsed().is_ok_and(|age| age > ABANDONED)
+            {
                 _ = fs::remove_file(path);
             }
         }
@@ -104,8 +105,4 @@ impl DiskCache {
         }
         Ok(())
     }
-}
-
-fn is_draft(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(DRAFT_PREFIX))
 }

@@ -44,6 +44,12 @@ pub enum Error {
     Internal(String),
 }
 
+impl From<runnel_io::FileError> for Error {
+    fn from(runnel_io::FileError { path, source }: runnel_io::FileError) -> Self {
+        Self::File { path, source }
+    }
+}
+
 impl Error {
     /// Turns an I/O error into one that names `path`.
     pub fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {

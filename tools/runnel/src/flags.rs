@@ -10,6 +10,8 @@ use runnel_exec::{Bytes, MAX_THREADS, RedzoneAllocator, machine_memory};
 
 use crate::{BackendKind, ClientOptions, DumpFormat, DumpTarget, Error, Options, Result, RuleFile};
 
+const MAX_RULE_FILE_BYTES: usize = 4 << 20;
+
 /// Flags for a client and its compilations.
 #[derive(Args, Clone, Debug)]
 #[command(about = None, long_about = None, next_help_heading = "Compiling")]
@@ -96,8 +98,12 @@ impl Flags {
             Self::augment_args(command.args_override_self(true)).try_get_matches_from(words);
         matches.and_then(|matches| Self::from_arg_matches(&matches)).map_err(|error| {
             let text = error.to_string();
-            let paragraph = text.split("\n\n").next().unwrap_or_default();
-            Error::Options(paragraph.trim_start_matches("error: ").into())
+            let mut paragraphs = text.trim_start_matches("error: ").split("\n\n");
+            let message = paragraphs.next().unwrap_or_default();
+            Error::Options(match paragraphs.find_map(|it| it.trim().strip_prefix("tip: ")) {
+                Some(tip) => format!("{message}; {tip}"),
+                None => message.into(),
+            })
         })
     }
 
@@ -111,9 +117,11 @@ impl Flags {
         base.grid.replicas = self.replicas.unwrap_or(base.grid.replicas);
         base.grid.partitions = self.partitions.unwrap_or(base.grid.partitions);
         for path in &self.rules {
-            let text = std::fs::read_to_string(path).map_err(Error::at(path))?;
+            let (name, bytes) =
+                (path.to_string_lossy(), runnel_io::read(path, MAX_RULE_FILE_BYTES)?);
+            let text = runnel_core::decode_text(&name, &bytes)?.into_owned();
             if !base.rules.iter().any(|known| known.text == text) {
-                base.rules.push(RuleFile { name: path.to_string_lossy().into(), text });
+                base.rules.push(RuleFile { name: name.into(), text });
             }
         }
         let dump = &mut base.dump;

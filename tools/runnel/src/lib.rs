@@ -59,7 +59,6 @@ mod options;
 mod pipeline;
 mod rnl;
 mod snapshot;
-mod staged;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -85,7 +84,6 @@ pub use runnel_library::{Call, CallError, CustomCall, Element, Input, Output, Si
 pub use runnel_stablehlo::{Builder, Chlo, Lowering, OpBuilder, StableHlo};
 pub use runnel_tensor as tensor;
 pub use snapshot::{Agreement, Snapshot};
-pub use staged::StagedFile;
 
 /// Locks `mutex` even if a holder has panicked, so that the client stays usable.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use runnel_core::limits::MAX_FILE_BYTES;
 use runnel_core::{
     Diagnostic, FilePosition, Function, Location, Origin, PrintOptions, Registry, Type, Value,
 };
@@ -13,7 +14,7 @@ use runnel_tensor::TensorType;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Error, Extensions, Options, Result, pipeline};
+use crate::{Extensions, Options, Result, pipeline};
 
 /// A module as it is stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,12 +41,8 @@ impl Module {
             let ir = runnel_core::bytecode::read(&pipeline::registry(), name, bytecode)?;
             return Ok(Self::new(source, ir));
         }
-        let text = str::from_utf8(&source.bytes).map_err(|error| {
-            let readable = String::from_utf8_lossy(&source.bytes);
-            let place = Location::in_text(name, &readable, error.valid_up_to());
-            Diagnostic::new(&place, "this is not MLIR text: it is not valid UTF-8")
-        })?;
-        let ir = runnel_core::parse(&pipeline::registry(), name, text)?;
+        let text = runnel_core::decode_text(name, &source.bytes)?;
+        let ir = runnel_core::parse(&pipeline::registry(), name, &text)?;
         Ok(Self::new(source, ir))
     }
 
@@ -58,7 +55,7 @@ impl Module {
     /// Reads, parses and verifies a file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::parse(&path.to_string_lossy(), std::fs::read(path).map_err(Error::at(path))?)
+        Self::parse(&path.to_string_lossy(), runnel_io::read(path, MAX_FILE_BYTES)?)
     }
 
     /// Makes a module without text. `body` gets the arguments of its function, `main`, and gives

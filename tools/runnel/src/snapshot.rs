@@ -8,7 +8,7 @@ use runnel_tensor::{Scalar, Tensor, TensorType};
 use serde::{Deserialize, Serialize};
 
 use crate::module::{Source, identity};
-use crate::{Client, Error, Log, Module, Options, Result, StagedFile, lock};
+use crate::{Client, Error, Log, Module, Options, Result, lock};
 
 const FILE: Container = Container { name: "snapshot", magic: *b"\x89RNLSNAP", version: 1 };
 
@@ -183,7 +183,7 @@ impl Recorder {
         while path(*run).exists() {
             *run += 1;
         }
-        StagedFile::write(&path(*run), &FILE.encode(&snapshot))
+        runnel_io::StagedFile::write(&path(*run), &FILE.encode(&snapshot))
             .map_err(|error| error.to_string())?;
         Ok(path(*run))
     }

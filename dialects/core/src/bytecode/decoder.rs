@@ -7,6 +7,7 @@ use runnel_tensor::{ElementType, Scalar};
 use super::cursor::{Cursor, lookup};
 use super::sections::{Entry, Sections};
 use super::{Decoded, Encoding, damaged};
+use crate::limits::MAX_RANK;
 use crate::{
     Attribute, Attributes, DenseElements, Diagnostic, DynamicTensorType, FunctionType, Origin,
     Registry, Type, ensure, parse_attribute, parse_type,
@@ -167,7 +168,7 @@ impl<'a> Decoder<'a> {
     /// Reads a shape and an element type.
     pub fn ranked_type(&mut self, encoding: Option<Attribute>) -> Decoded<Type> {
         let (shape, element) = (self.list(Self::size)?, self.element()?);
-        ensure!(shape.len() <= 64, "a tensor has more than 64 dimensions");
+        ensure!(shape.len() <= MAX_RANK, "a tensor has more than {MAX_RANK} dimensions");
         let mut sizes = shape.iter().flatten().map(|&size| size.max(1) as i64);
         let bytes = sizes.try_fold(element.bytes() as i64, i64::checked_mul);
         ensure!(bytes.is_some(), "the size of this type overflows 64 bits");

@@ -87,7 +87,7 @@ impl Module {
         self.types[value.index()] = ty.into();
     }
 
-    /// The name that a function's argument had in the program that generated the IR.
+    /// The name of a function's argument: that in its `loc(...)`, or else the one it was written with.
     pub fn value_name(&self, value: Value) -> Option<&str> {
         self.names.get(&value).map(|name| &**name)
     }

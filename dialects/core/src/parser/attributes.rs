@@ -33,7 +33,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads `{name = value, ...}` if it is next.
-    pub fn optional_dictionary(&mut self) -> Result<Attributes, Diagnostic> {
+    pub(crate) fn optional_dictionary(&mut self) -> Result<Attributes, Diagnostic> {
         let mut attributes = Attributes::new();
         self.extend_dictionary(&mut attributes).map(|()| attributes)
     }

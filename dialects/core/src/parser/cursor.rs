@@ -89,7 +89,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Moves past all of `tokens` if they are next, and otherwise past none.
-    pub fn eat_all(&mut self, tokens: &[&str]) -> bool {
+    pub(crate) fn eat_all(&mut self, tokens: &[&str]) -> bool {
         let start = self.offset;
         let found = tokens.iter().all(|token| self.eat(token));
         if !found {

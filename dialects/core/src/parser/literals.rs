@@ -74,8 +74,9 @@ impl<'a> Parser<'a> {
         match data.rule() {
             _ if node.rule() == Rule::dense_resource => {
                 let name = self.name_of(&data)?;
-                let missing =
-                    || self.error_at(data.offset(), format!("no resource holds '{name}'"));
+                let missing = || {
+                    self.error_at(data.offset(), format!("no resource holds '{name}': the end of the file is missing, or its data was elided"))
+                };
                 // A resource starts with its alignment, as four bytes.
                 self.binary_data(self.resources.get(&name).ok_or_else(missing)?, 4, ty)
             }

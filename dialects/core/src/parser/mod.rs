@@ -2,6 +2,7 @@
 
 mod attributes;
 mod cursor;
+mod foreign;
 mod literals;
 mod locations;
 mod nesting;
@@ -16,6 +17,7 @@ use self::attributes::Aliases;
 use self::grammar::Rule;
 use self::locations::Origins;
 pub use self::operations::Argument;
+use crate::limits::MAX_NESTING;
 use crate::location::Source;
 use crate::{Attribute, Diagnostic, Module, Registry, Type, Value, verify};
 
@@ -27,18 +29,14 @@ mod grammar {
 
 /// Parses and verifies `text`. Errors call it `name`.
 pub fn parse(registry: &Registry, name: &str, text: &str) -> Result<Module, Diagnostic> {
-    let module = parse_unverified(registry, name, text)?;
-    verify(&module)?;
-    Ok(module)
-}
-
-/// Parses `text` without checking the ops' constraints.
-pub fn parse_unverified(registry: &Registry, name: &str, text: &str) -> Result<Module, Diagnostic> {
     if let Some(op) = registry.clash {
         let message = format!("the op '{op}' is registered twice");
         return Err(Diagnostic::new(&Default::default(), message));
     }
-    Parser::new(registry, name, text)?.file()
+    let module = Parser::new(registry, name, text).and_then(Parser::file);
+    let module = module.map_err(|error| foreign::explain(text, error))?;
+    verify(&module)?;
+    Ok(module)
 }
 
 /// Parses a text that is one attribute.
@@ -117,7 +115,7 @@ impl<'a> Parser<'a> {
             resources: FxHashMap::default(),
         };
         if let Some(offset) = nesting::first_too_deep(text) {
-            let message = format!("brackets are nested more than {} deep", nesting::DEEPEST);
+            let message = format!("brackets are nested more than {MAX_NESTING} deep");
             return Err(parser.error_at(offset, message));
         }
         parser.advance(0);

@@ -1,7 +1,6 @@
 //! Bounds the nesting of a text, and so the recursion of everything that walks its IR.
 
-/// How deep brackets of all kinds may nest.
-pub const DEEPEST: usize = 128;
+use crate::limits::MAX_NESTING;
 
 /// The offset of the first bracket, outside strings and comments, that is nested too deep.
 pub fn first_too_deep(text: &str) -> Option<usize> {
@@ -12,7 +11,7 @@ pub fn first_too_deep(text: &str) -> Option<usize> {
         match byte {
             b'"' => offset = end_of_string(bytes, offset),
             b'/' if bytes.get(offset + 1) == Some(&b'/') => offset += text[offset..].find('\n')?,
-            b'(' | b'[' | b'{' | b'<' if open.len() == DEEPEST => return Some(offset),
+            b'(' | b'[' | b'{' | b'<' if open.len() == MAX_NESTING => return Some(offset),
             b'(' | b'[' | b'{' | b'<' => open.push(byte),
             b'>' if open.last() == Some(&b'<') && bytes[offset - 1] != b'-' => drop(open.pop()),
             // A `<` that is still open was a comparison.

@@ -3,7 +3,9 @@
 use super::grammar::Rule;
 use super::{Node, Parser};
 use crate::definition::Syntax;
-use crate::{Attributes, Diagnostic, Location, OpName, Operation, Region, Type, Value, format};
+use crate::{
+    Attributes, Diagnostic, Location, OpName, Operation, Region, Type, Value, did_you_mean, format,
+};
 
 /// A region's argument that has been read, and that [`Parser::region`] will define.
 #[derive(Clone)]
@@ -105,6 +107,9 @@ impl<'a> Parser<'a> {
         for argument in arguments {
             let value = self.module.new_value(argument.ty);
             self.define(&argument.name, vec![value])?;
+            if let Some(name) = chosen_name(argument.name.text()) {
+                self.module.set_value_name(value, name.into());
+            }
             self.origins.of_arguments.extend(argument.origin.map(|origin| (value, origin)));
             region.arguments.push(value);
         }
@@ -158,7 +163,7 @@ impl<'a> Parser<'a> {
         let implied = |dialect| self.registry.op(&format!("{dialect}.{name}"));
         let definition =
             self.registry.op(name).or_else(|| implied("func")).or_else(|| implied("builtin"));
-        let definition = definition.ok_or_else(|| unknown_op(&location, name))?;
+        let definition = definition.ok_or_else(|| self.unknown_op(&location, name))?;
         let mut op = Operation::new(OpName::Registered(definition), [], [], &location);
         match definition.syntax {
             Syntax::Format(text) => format::parse(self, definition, text, &mut op)?,
@@ -175,7 +180,7 @@ impl<'a> Parser<'a> {
         let name = match self.registry.op(&name) {
             Some(definition) => OpName::Registered(definition),
             None if self.registry.accepts_unregistered(&name) => OpName::Unregistered(name.into()),
-            None => return Err(unknown_op(&location, &name)),
+            None => return Err(self.unknown_op(&location, &name)),
         };
         let mut op = Operation::new(name, [], [], &location);
         self.generic_syntax(&mut op)?;
@@ -196,8 +201,16 @@ impl<'a> Parser<'a> {
         self.expect(":")?;
         self.signature(op)
     }
+
+    fn unknown_op(&self, location: &Location, name: &str) -> Diagnostic {
+        let hint = did_you_mean(name, self.registry.ops().map(|op| op.name()));
+        Diagnostic::new(location, format!("unknown op '{}'{hint}", name.escape_debug()))
+    }
 }
 
-fn unknown_op(location: &Location, name: &str) -> Diagnostic {
-    Diagnostic::new(location, format!("unknown op '{}'", name.escape_debug()))
+/// The name of `%name`, unless it is one that a printer makes up, such as `%arg0`.
+fn chosen_name(value: &str) -> Option<&str> {
+    let name = value.strip_prefix('%')?;
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
+    (!matches!(stem, "" | "arg" | "iterArg")).then_some(name)
 }

@@ -6,6 +6,7 @@ use runnel_tensor::{ElementType, TensorType};
 
 use super::grammar::Rule;
 use super::{Node, Parser};
+use crate::limits::MAX_RANK;
 use crate::{Attribute, Diagnostic, DialectType, DynamicTensorType, FunctionType, Type};
 
 impl<'a> Parser<'a> {
@@ -107,6 +108,10 @@ impl<'a> Parser<'a> {
         if matches!(&encoding, Some(Attribute::Dialect(it)) if it.name.starts_with("sparse_tensor"))
         {
             return Err(self.error_at(node.offset(), "sparse tensors are not supported"));
+        }
+        if let Some(rank) = shape.as_ref().map(Vec::len).filter(|&rank| rank > MAX_RANK) {
+            let message = format!("this type has {rank} dimensions, and the limit is {MAX_RANK}");
+            return Err(self.error_at(node.offset(), message));
         }
         let mut sizes = shape.iter().flatten().flatten().map(|&size| size.max(1) as i64);
         if sizes.try_fold(element.bytes() as i64, i64::checked_mul).is_none() {

@@ -57,7 +57,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Forgets the values that came from tensors, which have changed.
-    pub fn forget_memory(&mut self) {
+    pub(crate) fn forget_memory(&mut self) {
         self.memory_changed = self.tick();
     }
 

@@ -15,7 +15,7 @@ pub struct Range {
 
 impl Range {
     /// Every value of a type. For a float it is wider than any integer type.
-    pub fn of_type(ty: ElementType) -> Self {
+    pub(crate) fn of_type(ty: ElementType) -> Self {
         let (least, greatest) = ty.integer_range().unwrap_or((-(1 << 65), 1 << 65));
         Self { least, greatest }
     }

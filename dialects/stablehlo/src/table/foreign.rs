@@ -13,18 +13,23 @@ const fn expectation(name: &'static str, operands: &'static str) -> OpDefinition
 dialect! {
     /// Assertions in test programs. See [`evaluate_check`](crate::evaluate_check).
     pub enum Check {
+        /// Fails unless two tensors are equal.
         ExpectEq = expectation("check.expect_eq", "lhs rhs")
             .format("$operands attr-dict : <shared-type>").directives(&[syntax::SHARED_TYPE]),
+        /// Fails unless a tensor equals `value`.
         ExpectEqConst = expectation("check.expect_eq_const", "lhs")
             .attributes(&[required("value", Dense)])
             .format("$lhs , $value attr-dict"),
+        /// Fails unless two tensors are within an absolute tolerance of each other.
         ExpectAlmostEq = expectation("check.expect_almost_eq", "lhs rhs")
             .attributes(&[optional("tolerance", Float)])
             .format("$operands (? , tolerance = $tolerance ?) attr-dict : <shared-type>")
             .directives(&[syntax::SHARED_TYPE]),
+        /// Fails unless a tensor is within an absolute tolerance of `value`.
         ExpectAlmostEqConst = expectation("check.expect_almost_eq_const", "lhs")
             .attributes(&[required("value", Dense), optional("tolerance", Float)])
             .format("$lhs , $value (? , tolerance = $tolerance ?) attr-dict"),
+        /// Fails unless two tensors are within some ULPs of each other.
         ExpectClose = expectation("check.expect_close", "actual expected")
             .attributes(&[optional("max_ulp_difference", Integer), optional("min_ulp_difference", Integer)])
             .format("$operands (? , max_ulp_difference = $max_ulp_difference ?) \

@@ -5,108 +5,20 @@ mod graph;
 mod html;
 mod json;
 mod layout;
+mod options;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use regex_lite::Regex;
 
 use self::graph::Graph;
+pub(crate) use self::options::ModulePatterns;
+use self::options::regex;
+pub use self::options::{DumpFormat, DumpOptions, DumpTarget};
 use crate::module::Source;
 use crate::snapshot::Recorder;
-use crate::{Error, Log, Module, Options, Result, StagedFile, lock};
-
-/// Where dumps go.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum DumpTarget {
-    /// Standard output. Snapshots, which are not text, go to the current folder.
-    Stdout,
-    /// A folder, which is created.
-    Folder(PathBuf),
-}
-
-/// A form in which a module is dumped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
-#[non_exhaustive]
-pub enum DumpFormat {
-    /// MLIR text.
-    Text,
-    /// The ops as data.
-    Json,
-    /// A graph for Graphviz.
-    Dot,
-    /// One page that draws every stage.
-    Html,
-}
-
-/// What to dump. With every field at its default, nothing is. Any one field implies the rest: to
-/// standard output, as text, every module, before and after the pipeline.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct DumpOptions {
-    /// Where to write.
-    pub to: Option<DumpTarget>,
-    /// A regular expression that a module's name must contain.
-    pub module_pattern: Option<String>,
-    /// A regular expression for the passes after which to dump too.
-    pub pass_pattern: Option<String>,
-    /// The forms to write.
-    pub formats: BTreeSet<DumpFormat>,
-    /// Whether to write what the back end makes on its way to machine code.
-    pub ir: bool,
-    /// Whether each run leaves a [`Snapshot`](crate::Snapshot).
-    pub snapshots: bool,
-}
-
-impl DumpOptions {
-    pub(crate) fn is_enabled(&self) -> bool {
-        *self != Self::default()
-    }
-}
-
-fn regex(pattern: &str) -> Result<Regex> {
-    Regex::new(pattern).map_err(|error| Error::Options(format!("bad pattern {pattern:?}: {error}")))
-}
-
-/// The patterns for modules that a client has seen. Only when it is dropped is it known that one
-/// will never match.
-pub(crate) struct ModulePatterns {
-    /// For each pattern, the names that it has passed over, until it matches one.
-    misses: Mutex<BTreeMap<String, Option<BTreeSet<String>>>>,
-    log: Log,
-}
-
-impl ModulePatterns {
-    pub(crate) fn new(log: Log) -> Self {
-        Self { misses: Mutex::default(), log }
-    }
-
-    pub(crate) fn choose(&self, options: &DumpOptions, module: &Module) -> Result<bool> {
-        let Some(pattern) = &options.module_pattern else { return Ok(true) };
-        let matches = regex(pattern)?.is_match(module.name());
-        let mut misses = lock(&self.misses);
-        match misses.entry(pattern.clone()).or_insert(Some(BTreeSet::new())) {
-            Some(names) if !matches => _ = names.insert(module.name().into()),
-            names => *names = None,
-        }
-        Ok(matches)
-    }
-}
-
-impl Drop for ModulePatterns {
-    fn drop(&mut self) {
-        for (pattern, names) in lock(&self.misses).iter() {
-            if let Some(names) = names {
-                let names = Vec::from_iter(names);
-                (self.log)(&format!(
-                    "warning: the pattern {pattern:?} matches no module of {names:?}"
-                ));
-            }
-        }
-    }
-}
+use crate::{Error, Log, Module, Options, Result};
 
 /// One stage, as the HTML page shows it.
 struct Stage {
@@ -211,11 +123,11 @@ impl Dump {
         let name = format!("{}.{suffix}", self.prefix);
         self.files += 1;
         let Some(folder) = self.folder() else {
-            let written = writeln!(io::stdout(), "// ----- {name} -----\n{}", text.trim_end());
-            return written.map_err(Error::at(Path::new("standard output")));
+            let text = text.trim_end();
+            return Ok(runnel_io::print(format_args!("// ----- {name} -----\n{text}\n"))?);
         };
         std::fs::create_dir_all(folder).map_err(Error::at(folder))?;
-        StagedFile::write(&folder.join(name), text.as_bytes())
+        Ok(runnel_io::StagedFile::write(&folder.join(name), text.as_bytes())?)
     }
 
     /// Writes the page and says where everything is. A compilation that has failed, and so has not

@@ -3,7 +3,12 @@
 mod check;
 mod dumps;
 mod explain;
+mod help;
+mod inputs;
+mod interruptions;
+mod limits;
 mod page;
+mod programs;
 mod run;
 mod saved;
 mod terminal;

@@ -106,7 +106,7 @@ fn bad_input_is_one_located_message_and_leaves_no_file() {
         ("syntax.mlir", INPUTS, "syntax.mlir:3:"),
         ("unknown.mlir", INPUTS, "unknown.mlir:3:"),
         ("types.mlir", INPUTS, "types.mlir:3:"),
-        ("binary.mlir", INPUTS, "binary.mlir:2:2: error: this is not MLIR text"),
+        ("binary.mlir", INPUTS, "binary.mlir:2:2: error: this is not text in UTF-8"),
         ("absent.mlir", INPUTS, "error: absent.mlir: No such file"),
         (
             "product.mlir",
@@ -117,7 +117,7 @@ fn bad_input_is_one_located_message_and_leaves_no_file() {
         (
             "product.mlir",
             "--input x.npy --input x.npy",
-            "product.mlir:2:3: error: input 1 of @main is a tensor<3xf32>, but x.npy holds a tensor<2x3xf32>",
+            "product.mlir:2:3: error: input 1 (v) of @main is a tensor<3xf32>, but x.npy holds a tensor<2x3xf32>",
         ),
         (
             "product.mlir",

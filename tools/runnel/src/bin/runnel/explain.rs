@@ -1,11 +1,10 @@
 //! `runnel explain`.
 
-use std::path::PathBuf;
-
 use clap::{Args, ValueEnum};
 use runnel::{Client, Error, Flags, Result};
 
-use crate::{Subject, inputs, print};
+use crate::inputs::Inputs;
+use crate::{Subject, print};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -16,15 +15,18 @@ enum Format {
 }
 
 #[derive(Args)]
+#[command(after_help = "Inputs are needed only to fix dynamic shapes.
+
+Example:
+  runnel explain f.mlir --memory-limit 256MiB")]
 pub struct Explain {
     #[command(flatten)]
     subject: Subject,
     /// The form of the answer
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     format: Format,
-    /// A sample input, whose shape fixes a dynamic one; give all, in argument order
-    #[arg(long, value_name = "X.npy")]
-    input: Vec<PathBuf>,
+    #[command(flatten)]
+    samples: Inputs,
     #[command(flatten)]
     flags: Flags,
 }
@@ -33,9 +35,7 @@ impl Explain {
     pub fn execute(&self) -> Result<()> {
         let (program, mut options) = self.subject.open(&self.flags)?;
         let module = program.module()?;
-        if !self.input.is_empty() {
-            inputs::open(&self.input, &module, &mut options, false)?;
-        }
+        self.samples.sample(&module, &mut options)?;
         let explanation = Client::new(self.flags.client_options(1)?).explain(&module, &options)?;
         match self.format {
             Format::Text => print(explanation),

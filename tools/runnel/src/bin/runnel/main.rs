@@ -1,7 +1,9 @@
 //! The `runnel` command.
 
+mod about;
 mod explain;
 mod inputs;
+mod memory;
 mod outputs;
 mod program;
 mod progress;
@@ -9,25 +11,24 @@ mod run;
 mod show;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use runnel::{Agreement, Client, Error, Flags, Options, Result, Snapshot};
 
+use crate::inputs::Inputs;
 use crate::outputs::Outputs;
 use crate::program::Program;
 
-/// The compiler recurses over expressions. Only the part of a stack that is used takes memory.
-const STACK_BYTES: usize = 256 << 20;
-
 /// Compiles and runs StableHLO, reordered and streamed to stay under a memory limit.
 #[derive(Parser)]
-#[command(name = "runnel", version, args_override_self = true)]
-#[command(
-    after_help = "RUNNEL_FLAGS holds defaults for the flags on compiling, devices and dumps."
-)]
+#[command(name = "runnel", version = about::version(), args_override_self = true)]
+#[command(after_help = "RUNNEL_FLAGS holds defaults for the flags on compiling, devices and dumps.
+
+Example:
+  runnel run f.mlir --input x.npy --input v.npy --output-dir out")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -45,6 +46,8 @@ enum Command {
     Compile(Compile),
     /// Run a snapshot again, and fail if the results differ
     Replay(Replay),
+    /// Print completions for a shell
+    Completions(about::Completions),
 }
 
 /// The program of a command.
@@ -69,6 +72,8 @@ impl Subject {
 }
 
 #[derive(Args)]
+#[command(after_help = "Example:
+  runnel check test.mlir --backend interpreter")]
 struct Check {
     #[command(flatten)]
     subject: Subject,
@@ -86,15 +91,18 @@ impl Check {
 }
 
 #[derive(Args)]
+#[command(after_help = "Inputs are needed only to fix dynamic shapes.
+
+Example:
+  runnel compile f.mlir -o f.rnl --memory-limit 256MiB --target-cpu x86-64-v3")]
 struct Compile {
     #[command(flatten)]
     subject: Subject,
     /// The file to write
     #[arg(short, long, value_name = "OUT.rnl")]
     output: PathBuf,
-    /// A sample input, whose shape fixes a dynamic one; give all, in argument order
-    #[arg(long, value_name = "X.npy")]
-    input: Vec<PathBuf>,
+    #[command(flatten)]
+    samples: Inputs,
     #[command(flatten)]
     flags: Flags,
 }
@@ -103,17 +111,17 @@ impl Compile {
     fn execute(&self) -> Result<()> {
         let (program, mut options) = self.subject.open(&self.flags)?;
         let module = program.module()?;
-        if !self.input.is_empty() {
-            inputs::open(&self.input, &module, &mut options, false)?;
-        }
+        self.samples.sample(&module, &mut options)?;
         let rnl = Client::new(self.flags.client_options(1)?).compile_to_rnl(&module, &options)?;
         let outputs = Outputs::new()?;
-        outputs.create(&self.output)?.write_all(&rnl).map_err(Error::at(&self.output))?;
+        outputs.write(&self.output, |out| out.write_all(&rnl))?;
         outputs.commit()
     }
 }
 
 #[derive(Args)]
+#[command(after_help = "Example:
+  runnel replay f.snapshot --repeat 10")]
 struct Replay {
     /// A file written by --dump-snapshots; - is standard input
     snapshot: PathBuf,
@@ -130,7 +138,8 @@ struct Replay {
 
 impl Replay {
     fn execute(&self) -> Result<()> {
-        let (name, bytes) = program::read_bytes(&self.snapshot)?;
+        let (name, bytes) =
+            runnel_io::read_argument(&self.snapshot, runnel_exec::machine_memory())?;
         let snapshot = Snapshot::from_bytes(&bytes).map_err(program::unreadable(&name))?;
         let options = self.flags.options(snapshot.options()?)?;
         let client = Client::new(self.flags.client_options(options.grid.processes())?);
@@ -142,18 +151,18 @@ impl Replay {
     }
 }
 
-/// Writes to standard output. A reader that has stopped reading is no fault.
 fn print(text: impl std::fmt::Display) -> Result<()> {
-    match write!(io::stdout(), "{text}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.map_err(Error::at(Path::new("standard output"))),
-    }
+    Ok(runnel_io::print(text)?)
 }
 
 /// The command line, with the words of `RUNNEL_FLAGS` ahead of the flags that override them.
 fn command_line() -> Result<Vec<OsString>> {
     let mut words: Vec<_> = std::env::args_os().collect();
-    if words.get(1).is_some_and(|name| Arguments::command().find_subcommand(name).is_some()) {
+    let all = Arguments::command();
+    let chosen = words.get(1).and_then(|name| all.find_subcommand(name));
+    if chosen.is_some_and(|command| {
+        command.get_groups().any(|group| Some(group.get_id()) == Flags::group_id().as_ref())
+    }) {
         let defaults = std::env::var_os("RUNNEL_FLAGS").unwrap_or_default();
         let defaults = defaults.to_str().ok_or_else(|| Error::Options("it is not UTF-8".into()))?;
         let defaults = Flags::split(defaults)?;
@@ -165,7 +174,7 @@ fn command_line() -> Result<Vec<OsString>> {
 
 fn execute() -> ExitCode {
     let fail = |message: String, status| {
-        _ = writeln!(io::stderr(), "{message}");
+        runnel_io::report(message);
         ExitCode::from(status)
     };
     let arguments = match command_line() {
@@ -178,6 +187,7 @@ fn execute() -> ExitCode {
         Command::Explain(command) => command.execute(),
         Command::Compile(command) => command.execute(),
         Command::Replay(command) => command.execute(),
+        Command::Completions(command) => command.execute(Arguments::command()),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -189,7 +199,8 @@ fn execute() -> ExitCode {
 }
 
 fn main() -> ExitCode {
-    match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(execute) {
+    memory::prepare();
+    match std::thread::Builder::new().stack_size(memory::stack_bytes()).spawn(execute) {
         Ok(thread) => thread.join().unwrap_or(ExitCode::FAILURE),
         Err(_) => execute(),
     }

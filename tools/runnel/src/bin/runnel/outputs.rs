@@ -1,11 +1,13 @@
 //! The files of one command. They appear together at its end, or not at all.
 
 use std::fs::File;
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use runnel::{Error, Result, StagedFile};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use runnel::{Error, Result};
+use runnel_io::StagedFile;
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 pub struct Outputs(Arc<Mutex<Vec<StagedFile>>>);
@@ -19,11 +21,12 @@ impl Outputs {
     /// wait for a kernel, however long that would run.
     pub fn new() -> Result<Self> {
         let failure = |error| Error::Internal(format!("cannot watch for Ctrl-C: {error}"));
-        let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(failure)?;
+        let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ]).map_err(failure)?;
         let outputs = Self(Arc::default());
         let files = outputs.0.clone();
         let watch = move || {
-            if let Some(signal) = signals.forever().next() {
+            // Once it is caught, passing `ulimit -f` is an error like a full disk.
+            if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
                 let mut files = lock(&files);
                 files.clear();
                 _ = signal_hook::low_level::emulate_default_handler(signal);
@@ -33,15 +36,22 @@ impl Outputs {
         Ok(outputs)
     }
 
-    pub fn create(&self, path: &Path) -> Result<File> {
-        // Opening a pipe waits for its reader, and the lock must be free for Ctrl-C meanwhile.
+    /// Writes one file, which does not appear yet.
+    pub fn write(
+        &self,
+        path: &Path,
+        content: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+    ) -> Result<()> {
+        // A pipe waits for its reader, and the lock must be free for Ctrl-C meanwhile.
         let (staged, file) = StagedFile::create(path)?;
         lock(&self.0).push(staged);
-        Ok(file)
+        let mut out = BufWriter::new(file);
+        content(&mut out).and_then(|()| out.flush()).map_err(Error::at(path))?;
+        Ok(lock(&self.0).last_mut().map_or(Ok(()), StagedFile::seal)?)
     }
 
     pub fn commit(self) -> Result<()> {
-        lock(&self.0).drain(..).try_for_each(StagedFile::commit)
+        Ok(lock(&self.0).drain(..).try_for_each(StagedFile::commit)?)
     }
 }
 

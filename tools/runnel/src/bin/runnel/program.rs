@@ -1,23 +1,14 @@
 //! The file that a command is given.
 
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
+use runnel::ir::limits::MAX_FILE_BYTES;
 use runnel::{Client, Error, Executable, Module, Options, Result, RnlFile};
 
 pub enum Program {
     Source(Module),
     Compiled(Box<RnlFile>),
-}
-
-/// The name for messages and the content of a file, or of standard input for `-`.
-pub fn read_bytes(path: &Path) -> Result<(String, Vec<u8>)> {
-    if path.as_os_str() != "-" {
-        return Ok((path.to_string_lossy().into(), std::fs::read(path).map_err(Error::at(path))?));
-    }
-    let (name, mut bytes) = ("<stdin>", Vec::new());
-    io::stdin().read_to_end(&mut bytes).map_err(Error::at(Path::new(name)))?;
-    Ok((name.into(), bytes))
 }
 
 /// Turns a fault in a file's content into an error that names the file.
@@ -27,7 +18,7 @@ pub fn unreadable<E: ToString>(name: impl AsRef<Path>) -> impl FnOnce(E) -> Erro
 
 impl Program {
     pub fn read(path: &Path) -> Result<Self> {
-        let (name, bytes) = read_bytes(path)?;
+        let (name, bytes) = runnel_io::read_argument(path, MAX_FILE_BYTES)?;
         if RnlFile::recognises(&bytes) || path.extension().is_some_and(|ending| ending == "rnl") {
             let file = RnlFile::from_bytes(&bytes).map_err(unreadable(&name))?;
             return Ok(Self::Compiled(Box::new(file)));

@@ -1,10 +1,10 @@
 //! `runnel run`.
 
 use std::cmp::Reverse;
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::fs;
+use std::io::Write;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -12,18 +12,23 @@ use runnel::tensor::npy;
 use runnel::{
     Buffer, Bytes, Client, Error, Executable, Flags, Module, Options, Profile, Result, RunOptions,
 };
+use runnel_io::StagedFile;
 
+use crate::inputs::{self, Inputs};
 use crate::outputs::Outputs;
 use crate::progress::Progress;
-use crate::{Subject, inputs, print, show};
+use crate::{Subject, print, show};
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  runnel run f.mlir --input x.npy --input 0.5 --output-dir out --memory-limit 256MiB
+  runnel run f.mlir --input data.npz --cast-inputs
+  runnel run f.mlir --random-inputs --summary")]
 pub struct Run {
     #[command(flatten)]
     subject: Subject,
-    /// An input; repeat it, in argument order
-    #[arg(long, value_name = "X.npy")]
-    input: Vec<PathBuf>,
+    #[command(flatten)]
+    inputs: Inputs,
     /// Draw the inputs that are not given at random
     #[arg(long)]
     random_inputs: bool,
@@ -66,7 +71,7 @@ impl Run {
         let started = Instant::now();
         let (program, mut options) = self.subject.open(&self.flags)?;
         let module = program.module()?;
-        let files = inputs::open(&self.input, &module, &mut options, self.random_inputs)?;
+        let files = self.inputs.open(&module, &mut options, self.random_inputs)?;
         let client = Client::new(self.flags.client_options(options.grid.processes())?);
         let executable = program.load(&client, &options)?;
         let compile_time = started.elapsed();
@@ -75,10 +80,8 @@ impl Run {
         // A place that cannot be written to should show before a long run, not after it.
         let outputs = Outputs::new()?;
         let result_paths = self.result_paths(&executable)?;
-        let create =
-            |path: &Option<PathBuf>| path.as_deref().map(|p| outputs.create(p)).transpose();
-        let mut first_result = create(&result_paths.first().cloned())?;
-        let (stats, trace) = (create(&self.stats)?, create(&self.trace)?);
+        let paths = result_paths.iter().chain(&self.stats).chain(&self.trace);
+        paths.map(PathBuf::as_path).try_for_each(StagedFile::check)?;
 
         let repeat = self.repeat.get();
         let outcome =
@@ -88,23 +91,20 @@ impl Run {
             let (ty, contents) = (result.ty(), result.contents()?);
             let data = contents.wait()?.bytes();
             match result_paths.get(index) {
-                Some(path) => {
-                    let file = first_result.take().map_or_else(|| outputs.create(path), Ok)?;
-                    npy::write(file, ty, data).map_err(Error::at(path))?;
-                }
+                Some(path) => outputs.write(path, |out| npy::write(out, ty, data))?,
                 None => print(format_args!("result{index}: {ty}\n{}\n", show::tensor(ty, data)))?,
             }
         }
-        if let Some((path, file)) = self.stats.as_deref().zip(stats) {
+        if let Some(path) = &self.stats {
             let stats = serde_json::json!({
                 "compile_seconds": compile_time.as_secs_f64(),
                 "run_seconds": outcome.times.iter().map(Duration::as_secs_f64).collect::<Vec<_>>(),
                 "temp_bytes": executable.temp_bytes(),
             });
-            write(path, file, |out| writeln!(out, "{stats:#}"))?;
+            outputs.write(path, |out| writeln!(out, "{stats:#}"))?;
         }
-        if let Some((path, file)) = self.trace.as_deref().zip(trace) {
-            write(path, file, |out| Profile::write_trace(&outcome.profiles, out))?;
+        if let Some(path) = &self.trace {
+            outputs.write(path, |out| Profile::write_trace(&outcome.profiles, out))?;
         }
         outputs.commit()?;
         if self.profile {
@@ -147,15 +147,6 @@ impl Run {
         }
         Ok(outcome)
     }
-}
-
-fn write(
-    path: &Path,
-    file: File,
-    content: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
-) -> Result<()> {
-    let mut out = BufWriter::new(file);
-    content(&mut out).and_then(|()| out.flush()).map_err(Error::at(path))
 }
 
 fn summary(

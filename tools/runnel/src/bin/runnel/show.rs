@@ -30,9 +30,7 @@ impl Printer {
     fn block(&mut self, shape: &[usize], data: &[u8], indent: usize) -> String {
         let Some((&count, inner)) = shape.split_first() else {
             self.budget -= 1;
-            let mut bits = [0; 16];
-            bits[..data.len()].copy_from_slice(data);
-            return Scalar::from_bits(self.element, u128::from_le_bytes(bits)).to_string();
+            return Scalar::from_le_bytes(self.element, data).to_string();
         };
         let (size, mut index, mut items) = (data.len() / count, 0, Vec::new());
         while index < count {
