@@ -13,7 +13,7 @@ export MLIR_SYS_220_PREFIX := $(LLVM_PREFIX)
 export TABLEGEN_220_PREFIX := $(LLVM_PREFIX)
 export LLVM_SYS_221_PREFIX := $(LLVM_PREFIX)
 
-.PHONY: build demo test lint cargo-test lit fuzz bench microbench set-up set-up-tests
+.PHONY: build demo dist test lint cargo-test lit manual-test archive-test fuzz bench microbench set-up set-up-tests
 .NOTPARALLEL:
 
 # Leaves runnel and runnel-opt in target/release.
@@ -24,7 +24,11 @@ demo: build
 	@echo "exp(-sqdist(x, y)) @ v for 100,000 points, as JAX writes it:"
 	$(BIN)/runnel run examples/gauss_matvec.mlir --random-inputs --memory-limit 256MiB --summary
 
-test: lint cargo-test lit
+# An archive for machines that have no LLVM.
+dist: build
+	scripts/dist $(BIN) $(CARGO_TARGET_DIR)/dist
+
+test: lint cargo-test lit manual-test archive-test
 
 lint: set-up-tests
 	cargo fmt --all --check
@@ -39,6 +43,13 @@ cargo-test: set-up-tests build
 
 lit: build
 	$(LLVM_PREFIX)/bin/lit --succinct --verbose lit-tests --param bin=$(BIN) --param llvm=$(LLVM_PREFIX)/bin
+
+# Runs the commands and the code that README.md and docs/ show.
+manual-test: set-up-tests build
+	$(VENV)/bin/python -B test/manual.py --bin $(BIN)
+
+archive-test: build
+	test/archive.sh $(BIN)
 
 # Compares many random programs with the interpreter. SEEDS=FIRST..END picks them.
 SEEDS ?= 1000..21000
