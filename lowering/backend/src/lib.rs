@@ -4,6 +4,7 @@ mod calls;
 mod collectives;
 mod extensions;
 mod interpreter;
+mod partition;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ pub use calls::{bind_calls, call_target};
 pub use collectives::{expand_collectives, expand_run_parallel, run_parallel_grid};
 pub use extensions::{ExtensionError, Extensions};
 pub use interpreter::InterpreterBackend;
+pub use partition::{Shardings, partition, partition_pass};
 
 /// Receives each text that a back end makes on its way to code, with the end of a file name for it.
 pub type Observer<'a> = &'a mut dyn FnMut(&str, &str);

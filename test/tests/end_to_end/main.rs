@@ -7,5 +7,6 @@ mod custom_calls;
 mod differential;
 mod faults;
 mod lowering;
+mod partition;
 mod stages;
 mod streaming;

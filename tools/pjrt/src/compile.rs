@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use runnel::ir::{Attributes, Function, Type};
-use runnel::{Module, Options};
+use runnel::ir::{
+    self, Attribute, Attributes, Builtin, Function, Location, Operation, Region, Type,
+};
+use runnel::{Module, Options, Partitioned, StableHlo};
 
 use crate::abi::{Out, Ref, Slice, Struct, Text};
 use crate::analysis::Analysis;
@@ -61,8 +63,38 @@ pub fn compile(call: &mut Compile) -> Result<()> {
 /// The module that each device runs, and if there are several, one that states the shardings.
 fn for_one_device(code: &[u8], options: &Options) -> Result<(Module, Option<String>)> {
     let module = Module::parse("<jax>", code)?;
-    let _ = options;
-    Ok((module, None))
+    if options.grid.partitions == 1 {
+        return Ok((module, None));
+    }
+    let partitioned = module.partition(options.grid.partitions)?;
+    let shardings = stating_shardings(&partitioned, partitioned.module.entry(options)?);
+    Ok((partitioned.module, Some(shardings)))
+}
+
+/// A module whose one op stands for `function`. JAX takes the layouts from its signature.
+fn stating_shardings(partitioned: &Partitioned, function: Function<'_>) -> String {
+    let Partitioned { parameters, results, .. } = partitioned;
+    // XLA takes no results as one empty tuple, and several as a tuple with a sharding for each.
+    let results = match &results[..] {
+        [] => "{replicated}".into(),
+        [only] => only.clone(),
+        several => format!("{{{}}}", several.join(", ")),
+    };
+    let each = parameters.iter().map(|sharding| sharding.as_str().into());
+    let mut module = ir::Module::new();
+    module.attributes = Attributes::new()
+        .with("mhlo.spmd_parameters_shardings", Attribute::Array(each.collect()))
+        .with("mhlo.spmd_output_sharding", results);
+    let (signature, at) = (function.signature(), &Location::unknown());
+    let [arguments, given] =
+        [&signature.inputs, &signature.results].map(|it| module.new_values(it.clone()));
+    let call = Operation::new(StableHlo::CustomCall, arguments.clone(), given.clone(), at);
+    let ops = vec![
+        call.with_attribute("call_target_name", "runnel"),
+        Operation::new(Builtin::Return, given, [], at),
+    ];
+    module.add_function("main", Region { arguments, ops }, at);
+    module.to_string()
 }
 
 fn parameters(function: Function<'_>) -> Vec<Parameter> {

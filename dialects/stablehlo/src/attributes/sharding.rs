@@ -36,6 +36,8 @@ pub struct Sharding {
     pub dimensions: Vec<Vec<MeshAxis>>,
     /// The axes along which the devices hold terms of a sum.
     pub unreduced: Vec<MeshAxis>,
+    /// Whether some dimension has a `?`, so that it may be split further.
+    pub is_open: bool,
 }
 
 impl Sharding {
@@ -205,13 +207,13 @@ impl<'a> Text<'a> {
         Ok(MeshAxis { name, size, stride: stride * (whole / through) })
     }
 
-    /// Whether the list is open, with a `?`, and its priority matter only to propagation.
-    fn axes(&mut self, mesh: &Mesh) -> Result<Vec<MeshAxis>> {
+    /// A `?` is `None`. The priority after the list matters only to propagation.
+    fn axes(&mut self, mesh: &Mesh) -> Result<Vec<Option<MeshAxis>>> {
         let axes = self.list("{", "}", |it| (!it.eat("?")).then(|| it.axis(mesh)).transpose())?;
         if self.eat("p") {
             self.number()?;
         }
-        Ok(axes.into_iter().flatten().collect())
+        Ok(axes)
     }
 
     fn sharding(&mut self, module: &Module) -> Result<Sharding> {
@@ -219,12 +221,15 @@ impl<'a> Text<'a> {
             if self.eat("mesh") { self.in_angles(Self::mesh) } else { self.named_mesh(module) }?;
         self.expect(",")?;
         let (dimensions, mut unreduced) = (self.list("[", "]", |it| it.axes(&mesh))?, Vec::new());
+        let is_open = dimensions.iter().flatten().any(Option::is_none);
+        let named = |axes: Vec<Option<MeshAxis>>| Vec::from_iter(axes.into_iter().flatten());
+        let dimensions: Vec<_> = dimensions.into_iter().map(named).collect();
         while self.eat(",") {
             let is_unreduced = self.eat("unreduced");
             ensure!(is_unreduced || self.eat("replicated"), "expected 'replicated' or 'unreduced'");
             let axes = self.expect("=").and_then(|()| self.axes(&mesh))?;
             if is_unreduced {
-                unreduced = axes;
+                unreduced = named(axes);
             }
         }
         let mut used: Vec<_> = dimensions.iter().flatten().chain(&unreduced).collect();
@@ -232,6 +237,6 @@ impl<'a> Text<'a> {
         let are_apart =
             |pair: &[&MeshAxis]| pair[1].stride.is_multiple_of(pair[0].stride * pair[0].size);
         ensure!(used.windows(2).all(are_apart), "an axis is used twice");
-        Ok(Sharding { mesh, dimensions, unreduced })
+        Ok(Sharding { mesh, dimensions, unreduced, is_open })
     }
 }

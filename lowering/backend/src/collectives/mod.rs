@@ -18,7 +18,7 @@ use self::site::Site;
 type Result<T> = std::result::Result<T, Diagnostic>;
 
 /// A collective's table of sources grows as the square of this.
-const MAX_PROCESSES: usize = 1024;
+pub(crate) const MAX_PROCESSES: usize = 1024;
 
 /// The pass that replaces collectives, `replica_id` and `partition_id` for a run on `grid`. Its
 /// option, if it is given one, replaces `grid`.
