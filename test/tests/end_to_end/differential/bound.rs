@@ -40,10 +40,12 @@ impl Bound {
         Self { magnitude: self.magnitude * other.magnitude, error }.rounded(ty, 1.0)
     }
 
-    /// For a sum of `count` such terms. A sum of 16-bit floats may round every partial sum.
+    /// For a sum of `count` such terms. A sum of 16-bit floats may round every partial sum. The
+    /// oracle does so in `f64`, by up to half a unit each time, which shows if that is the type.
     pub fn summed(self, count: usize, ty: ElementType) -> Self {
         let count = count as f64;
         let roundings = if ty.bits() < 32 { count } else { count.min(ROUNDINGS) };
+        let roundings = roundings + if ty == ElementType::F64 { count / 2.0 } else { 0.0 };
         Self { magnitude: self.magnitude * count, error: self.error * count }.rounded(ty, roundings)
     }
 
