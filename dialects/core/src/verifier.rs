@@ -9,6 +9,9 @@ use crate::{
     ensure,
 };
 
+/// The ops of a module that have names.
+type Symbols<'a> = FxHashMap<&'a str, &'a Operation>;
+
 /// An op, with what is needed to look at its types. Its counts and attributes have been checked.
 #[derive(Clone, Copy)]
 pub struct OpView<'a> {
@@ -16,14 +19,15 @@ pub struct OpView<'a> {
     pub module: &'a Module,
     /// The op.
     pub op: &'a Operation,
-    symbols: &'a Region,
+    /// Those of the nearest module, while a whole module is being verified.
+    symbols: Option<&'a Symbols<'a>>,
     producers: &'a [Option<&'a Operation>],
 }
 
 impl<'a> OpView<'a> {
     /// A view of an op that refers to the top-level functions of `module`.
     pub fn new(module: &'a Module, op: &'a Operation) -> Self {
-        Self { module, op, symbols: &module.body, producers: &[] }
+        Self { module, op, symbols: None, producers: &[] }
     }
 
     /// The op that gives an operand. It is known only while a whole module is being verified.
@@ -63,7 +67,10 @@ impl<'a> OpView<'a> {
 
     /// The function with this name in the nearest module.
     pub fn function(self, name: &str) -> Result<Function<'a>, OpError> {
-        let found = self.symbols.ops.iter().filter_map(Function::new).find(|f| f.name() == name);
+        let found = match self.symbols {
+            Some(symbols) => symbols.get(name).and_then(|op| Function::new(op)),
+            None => self.module.function(name),
+        };
         found.ok_or_else(|| format!("refers to @{name}, which is not a function").into())
     }
 
@@ -139,10 +146,10 @@ impl<'a> Verifier<'a> {
                 return Err(error.with_note(&first.location, "the first definition is here"));
             }
         }
-        self.ops(body, body)
+        self.ops(body, &symbols)
     }
 
-    fn ops(&mut self, region: &'a Region, symbols: &Region) -> Result<(), Diagnostic> {
+    fn ops(&mut self, region: &'a Region, symbols: &Symbols<'a>) -> Result<(), Diagnostic> {
         for (index, op) in region.ops.iter().enumerate() {
             if op.is_terminator() && index + 1 < region.ops.len() {
                 return Err(op.error("must be the last op of its region"));
@@ -157,7 +164,7 @@ impl<'a> Verifier<'a> {
         Ok(())
     }
 
-    fn op(&mut self, op: &'a Operation, symbols: &Region) -> Result<(), OpError> {
+    fn op(&mut self, op: &'a Operation, symbols: &Symbols<'a>) -> Result<(), OpError> {
         for (index, operand) in op.operands.iter().enumerate() {
             let visible = self.states.get(operand.index()) == Some(&State::Visible(self.isolation));
             ensure!(visible, "has an operand #{index} that is not defined before it");
@@ -176,7 +183,8 @@ impl<'a> Verifier<'a> {
         self.isolation -= isolated;
         self.define(&op.results)?;
         op.results.iter().for_each(|result| self.producers[result.index()] = Some(op));
-        OpView { module: self.module, op, symbols, producers: &self.producers }.verify()
+        OpView { module: self.module, op, symbols: Some(symbols), producers: &self.producers }
+            .verify()
     }
 
     fn define(&mut self, values: &[Value]) -> Result<(), OpError> {
