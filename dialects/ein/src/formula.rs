@@ -113,8 +113,7 @@ impl Formula {
             let var = Var::axis(position, axis.var.extent);
             import.bind(std::mem::replace(&mut axis.var, var), compact.var(var));
         }
-        let mut writes: Vec<Write> =
-            writes.iter().map(|write| write.map(|node| import.node(&mut compact, node))).collect();
+        let mut writes = import.writes(&mut compact, writes);
         for write in &mut writes {
             write.guard.take_if(|guard| compact.as_constant(*guard).is_some_and(|c| c.to_bool()));
         }
@@ -207,9 +206,7 @@ impl Formula {
     /// The same formula with each expression passed through `rewriter`.
     pub fn rewrite(&self, rewriter: impl Rewriter) -> Self {
         let mut graph = Graph::new();
-        let mut import = Import::new(&self.graph, rewriter);
-        let rewrite = |write: &Write| write.map(|node| import.node(&mut graph, node));
-        let writes: Vec<Write> = self.writes.iter().map(rewrite).collect();
+        let writes = Import::new(&self.graph, rewriter).writes(&mut graph, &self.writes);
         Self::new(&graph, &self.axes, &writes)
     }
 

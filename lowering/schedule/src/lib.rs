@@ -8,6 +8,7 @@ mod cost;
 mod fuse;
 mod memory;
 mod partial;
+mod position;
 mod program;
 mod read;
 mod report;

@@ -94,8 +94,6 @@ pub fn finish(
             import.replace(user, total);
         }
     }
-    let graph = &mut builder.graph;
-    let writes: Vec<_> =
-        formula.writes().iter().map(|it| it.map(|node| import.node(graph, node))).collect();
+    let writes = import.writes(&mut builder.graph, formula.writes());
     builder.finish(formula.axes(), &writes)
 }

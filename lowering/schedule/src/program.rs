@@ -243,6 +243,18 @@ impl Block {
         statements.flat_map(|(at, it)| it.outputs.iter().map(move |&output| (output, at))).collect()
     }
 
+    /// The positions of the statements that use each value, in order.
+    pub fn readers(&self) -> FxHashMap<Id, Vec<usize>> {
+        let mut readers = FxHashMap::<Id, Vec<usize>>::default();
+        for (at, statement) in self.statements.iter().enumerate() {
+            for id in statement.uses() {
+                let list = readers.entry(id).or_default();
+                list.extend((list.last() != Some(&at)).then_some(at));
+            }
+        }
+        readers
+    }
+
     /// Removes the statements of this block that have no effects and whose outputs nothing uses.
     pub fn remove_dead(&mut self) {
         let mut live: FxHashSet<Id> = self.results.iter().copied().collect();

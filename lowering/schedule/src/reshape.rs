@@ -1,6 +1,6 @@
 //! Splits a variable that a reshape divides, so that the accesses through it are affine again.
 
-use runnel_ein::{Axis, Expr, Formula, Graph, Import, Node, Reduction, Role, Var, Verbatim, Write};
+use runnel_ein::{Axis, Expr, Formula, Graph, Import, Node, Reduction, Role, Var, Verbatim};
 
 /// A quotient or a remainder with fewer values is cheaper to compute than to loop over.
 const LEAST_EXTENT: usize = 2;
@@ -69,8 +69,7 @@ pub fn split_axes(formula: &Formula) -> Formula {
     let indices = graph.vars(&parts);
     let mut import = Import::new(source, Verbatim);
     import.bind(axis.var, graph.linearize(&indices, &extents));
-    let writes: Vec<Write> =
-        formula.writes().iter().map(|it| it.map(|node| import.node(&mut graph, node))).collect();
+    let writes = import.writes(&mut graph, formula.writes());
     let mut axes = formula.axes().to_vec();
     axes.splice(at..=at, parts.map(|var| Axis { var, ..axis }));
     split_axes(&Formula::new(&graph, &axes, &writes))

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Expr, Graph, Node, Reduction, Var, VarClass, recurse};
+use crate::Write;
 
 /// Decides what each copied expression becomes.
 pub trait Rewriter {
@@ -112,6 +113,11 @@ impl<'a, R: Rewriter> Import<'a, R> {
     /// [`Self::node`] for each of `nodes`.
     pub fn nodes(&mut self, target: &mut Graph, nodes: &[Node]) -> Vec<Node> {
         nodes.iter().map(|&node| self.node(target, node)).collect()
+    }
+
+    /// Each of `writes`, with its nodes copied to `target`.
+    pub fn writes(&mut self, target: &mut Graph, writes: &[Write]) -> Vec<Write> {
+        writes.iter().map(|write| write.map(|node| self.node(target, node))).collect()
     }
 
     fn image(&self, var: Var) -> Image {

@@ -88,6 +88,9 @@ impl Graph {
 
     /// `index` divided by a positive constant, rounded down.
     pub fn floor_div(&mut self, index: Node, divisor: i64) -> Node {
+        if let Some(&known) = self.quotients.get(&(index, divisor)) {
+            return known;
+        }
         let (whole, rest) = self.split_multiples(index, divisor);
         let quotient = if let Some((factor, coarse, _)) = self.split_fine_part(rest, divisor) {
             self.floor_div(coarse, divisor / factor)
@@ -98,7 +101,9 @@ impl Graph {
         } else {
             self.insert(Expr::FloorDiv(rest, divisor))
         };
-        self.affine([(whole, 1), (quotient, 1)], 0)
+        let quotient = self.affine([(whole, 1), (quotient, 1)], 0);
+        self.quotients.insert((index, divisor), quotient);
+        quotient
     }
 
     /// The remainder of [`Self::floor_div`].
@@ -204,6 +209,23 @@ mod tests {
         let position = graph.var(Var::axis(0, 60));
         let indices = graph.delinearize(position, &[5, 3, 4]);
         assert_eq!(graph.linearize(&indices, &[5, 3, 4]), position);
+    }
+
+    #[test]
+    fn deeply_nested_reshapes_keep_their_value() {
+        let mut graph = Graph::new();
+        let var = Var::axis(0, 210);
+        let mut position = graph.var(var);
+        for _ in 0..60 {
+            let indices = graph.delinearize(position, &[35, 6]);
+            position = graph.linearize(&[indices[1], indices[0]], &[6, 35]);
+        }
+        for start in 0..210 {
+            let mut evaluator = Evaluator::new(&graph);
+            evaluator.bind(var, start);
+            let expected = (0..60).fold(start, |at, _| at % 6 * 35 + at / 6);
+            assert_eq!(evaluator.value(position, &|_, _| None).to_int(), expected as i128);
+        }
     }
 
     #[test]

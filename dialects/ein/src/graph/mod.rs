@@ -61,6 +61,9 @@ struct Entry {
 pub struct Graph {
     entries: Vec<Entry>,
     known: FxHashMap<Expr, Node>,
+    /// What each division has simplified to. Every sum with a remainder in it asks for the
+    /// matching quotient, so nested reshapes would otherwise take exponential time.
+    quotients: FxHashMap<(Node, i64), Node>,
 }
 
 impl Graph {

@@ -93,7 +93,7 @@ fn import(sketch: &mut Sketch, formula: &Formula, operands: &[Value], at: &[Node
         }
         other => graph.build(other),
     };
-    let mut import = Import::new(formula.graph(), rewriter);
-    import.bind_all(&formula.vars(), at);
-    formula.writes().iter().map(|write| write.map(|node| import.node(graph, node))).collect()
+    Import::new(formula.graph(), rewriter)
+        .bind_all(&formula.vars(), at)
+        .writes(graph, formula.writes())
 }

@@ -54,9 +54,9 @@ impl Candidate<'_> {
 
     fn keeps_kernels_under(&self, nodes: usize) -> bool {
         let own = self.formula.graph().nodes().len();
-        self.readers.iter().enumerate().all(|(reader, formula)| {
-            let copies = self.sites.iter().filter(|site| site.reader == reader).count();
-            formula.graph().nodes().len() + copies * own <= nodes
+        self.sites.chunk_by(|a, b| a.reader == b.reader).all(|copies| {
+            let formula = self.readers[copies[0].reader];
+            formula.graph().nodes().len() + copies.len() * own <= nodes
                 && depth(formula) + depth(self.formula) < MAX_DEPTH / 2
         })
     }
@@ -247,11 +247,7 @@ pub fn substitute(reader: &mut Statement, producer: &Statement, copies: usize) {
             builder.inline((inner, &producer.inputs), output, &load.indices, Builder::load)
         })
     });
-    let writes: Vec<_> = outer
-        .writes()
-        .iter()
-        .map(|write| write.map(|node| import.node(&mut graph, node)))
-        .collect();
+    let writes = import.writes(&mut graph, outer.writes());
     let computation = Builder { graph, operands }.finish(outer.axes(), &writes);
     reader.is_recomputed |= copies > 1 && long_reductions(inner).next().is_some();
     reader.set(computation);

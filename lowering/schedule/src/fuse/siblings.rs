@@ -1,5 +1,7 @@
 //! Makes one kernel of reductions that run over the same values.
 
+use std::collections::VecDeque;
+
 use runnel_ein::{
     Builder, Expr, FloatMode, Formula, Graph, Import, Load, Node, Source, Write, points,
 };
@@ -10,7 +12,7 @@ use crate::cost::{is_product, long_reductions, statement_cost};
 use crate::program::{Block, Id, Kind, Statement, Values};
 
 /// How far ahead a sibling is looked for, which keeps the search linear.
-const LOOKAHEAD: usize = 48;
+const LOOKAHEAD: usize = 47;
 
 /// The most running values that one kernel keeps for each point of its grid.
 const MOST_STATE: usize = 12;
@@ -36,34 +38,32 @@ pub fn share_sweeps(block: &mut Block, values: &Values, float: FloatMode) {
 }
 
 fn join_pairs(block: &mut Block, values: &Values, join: Join) {
-    let mut first = 0;
-    while first < block.statements.len() {
-        let Some((joined, dependent)) = find_sibling(&block.statements[first..], values, join)
-        else {
-            first += 1;
+    let mut rest = VecDeque::from(std::mem::take(&mut block.statements));
+    while let Some(first) = rest.pop_front() {
+        let Some((joined, dependent)) = find_sibling(&first, &rest, values, join) else {
+            block.statements.push(first);
             continue;
         };
         // The joined kernel goes after what the second needs, and before the first's users.
-        let between: Vec<_> = block.statements.drain(first..first + dependent.len() + 2).collect();
         let (mut before, mut after) = (Vec::new(), vec![joined]);
-        for (statement, depends) in between.into_iter().skip(1).zip(dependent) {
+        for (statement, depends) in rest.drain(..=dependent.len()).zip(dependent) {
             if depends { &mut after } else { &mut before }.push(statement);
         }
-        block.statements.splice(first..first, before.into_iter().chain(after));
+        before.into_iter().chain(after).rev().for_each(|statement| rest.push_front(statement));
     }
 }
 
-/// The first statement joined with a later one, and whether each between them depends on the first.
+/// `first` joined with a later statement, and whether each between them depends on `first`.
 fn find_sibling(
-    statements: &[Statement],
+    first: &Statement,
+    later: &VecDeque<Statement>,
     values: &Values,
     join: Join,
 ) -> Option<(Statement, Vec<bool>)> {
-    let first = &statements[0];
     let own = Loop::of(first)?;
     let mut downstream: FxHashSet<Id> = FxHashSet::default();
     let (mut dependent, mut follows_effect) = (Vec::new(), false);
-    for second in statements.iter().take(LOOKAHEAD).skip(1) {
+    for second in later.iter().take(LOOKAHEAD) {
         let uses = second.uses();
         let is_downstream = uses.iter().any(|id| downstream.contains(id));
         if !is_downstream
@@ -156,9 +156,8 @@ fn merge(first: &Statement, second: &Statement) -> Option<(Builder<Id>, Vec<Writ
                 Builder::borrow(graph, operands, |builder| builder.load(id, ty, &indices))
             })
         });
-        for write in formula.writes() {
-            let copy = write.map(|node| import.node(graph, node));
-            writes.push(Write { result: write.result + earlier_outputs, ..copy });
+        for copy in import.writes(graph, formula.writes()) {
+            writes.push(Write { result: copy.result + earlier_outputs, ..copy });
         }
     }
     (!reads_elsewhere).then_some((builder, writes))

@@ -4,9 +4,11 @@
 //! forward, this finds the values that are constant there, and shortens the reductions to which
 //! those constants add nothing. Going backward, it stops computing what nothing then reads.
 
+use std::collections::BTreeSet;
+
 use runnel_ein::{Builder, Expr, Formula, Node, Reduction, Role, Source, Var, Write};
 use runnel_tensor::Scalar;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bound::{Bound, indexed_by};
 use super::structural::{Known, has_no_effect, simplify};
@@ -15,25 +17,36 @@ use crate::program::{Block, Id, Kind, Statement};
 
 /// The value that a tensor has beyond a bound on one of its dimensions.
 struct Fill {
-    tensor: Id,
     dimension: usize,
     bound: Bound,
     value: Scalar,
 }
+
+/// The fills of each tensor.
+type Fills = FxHashMap<Id, Vec<Fill>>;
 
 /// The variables of one statement that stop at a bound.
 type Skips = Vec<(Var, Bound)>;
 
 /// Shortens the kernels of a block as far as its masks allow.
 pub fn skip_masked(block: &mut Block) {
-    let mut fills = Vec::new();
+    let mut fills = Fills::default();
     let mut skips: Vec<Skips> =
         block.statements.iter().map(|it| look_forward(it, &mut fills)).collect();
     if skips.iter().all(Vec::is_empty) {
         return;
     }
-    for at in (0..block.statements.len()).rev() {
-        let unread = unread_parts(block, at, &skips);
+    let mut readers = block.readers();
+    // A result is read whole.
+    let results: FxHashSet<Id> = block.results.iter().copied().collect();
+    for (at, statement) in block.statements.iter().enumerate().rev() {
+        if statement.outputs.iter().any(|id| results.contains(id)) {
+            continue;
+        }
+        let own = statement.outputs.iter().filter_map(|id| readers.remove(id)).flatten();
+        let own: BTreeSet<usize> = own.collect();
+        let own: Vec<_> = own.into_iter().map(|it| (&block.statements[it], &skips[it])).collect();
+        let unread = unread_parts(statement, &own);
         skips[at].extend(unread);
     }
     for (statement, skips) in block.statements.iter_mut().zip(skips).filter(|it| !it.1.is_empty()) {
@@ -42,7 +55,7 @@ pub fn skip_masked(block: &mut Block) {
 }
 
 /// Adds the fills of a statement's outputs, and returns what it can skip whoever reads them.
-fn look_forward(statement: &Statement, fills: &mut Vec<Fill>) -> Skips {
+fn look_forward(statement: &Statement, fills: &mut Fills) -> Skips {
     let Some(formula) = statement.formula() else { return Vec::new() };
     let graph = formula.graph();
     let parallel =
@@ -69,16 +82,13 @@ fn look_forward(statement: &Statement, fills: &mut Vec<Fill>) -> Skips {
             let stops = match formula.vars().iter().position(|&axis| axis == var) {
                 None => binders.all(can_stop),
                 Some(dimension) if statement.definition().is_some() => {
-                    fills.extend(statement.outputs.iter().zip(formula.values()).filter_map(
-                        |(&tensor, node)| {
-                            Some(Fill {
-                                tensor,
-                                dimension,
-                                bound: bound.clone(),
-                                value: known[node.index()].value()?,
-                            })
-                        },
-                    ));
+                    for (&tensor, node) in statement.outputs.iter().zip(formula.values()) {
+                        let fill = |value| Fill { dimension, bound: bound.clone(), value };
+                        fills
+                            .entry(tensor)
+                            .or_default()
+                            .extend(known[node.index()].value().map(fill));
+                    }
                     false
                 }
                 Some(_) => formula.writes().iter().all(is_unchanged),
@@ -96,7 +106,7 @@ fn masks(
     statement: &Statement,
     formula: &Formula,
     var: Var,
-    fills: &[Fill],
+    fills: &Fills,
 ) -> Vec<(Bound, FxHashMap<Node, Scalar>)> {
     let (graph, operands) = (formula.graph(), statement.operands());
     let mut found: Vec<(Bound, FxHashMap<Node, Scalar>)> = Vec::new();
@@ -110,8 +120,12 @@ fn masks(
             add(bound, node, Scalar::from_bool(value));
         }
         let Expr::Load(load) = &graph[node] else { continue };
-        for fill in fills.iter().filter(|fill| fill.bound.extent == var.extent) {
-            if indexed_by(graph, operands, load, fill.dimension) == Some((fill.tensor, var)) {
+        let Source::Operand(operand) = load.source else { continue };
+        let tensor = operands[operand];
+        for fill in
+            fills.get(&tensor).into_iter().flatten().filter(|fill| fill.bound.extent == var.extent)
+        {
+            if indexed_by(graph, operands, load, fill.dimension) == Some((tensor, var)) {
                 add(fill.bound.clone(), node, fill.value);
             }
         }
@@ -119,17 +133,11 @@ fn masks(
     found
 }
 
-/// The axes of the definition at `at`, with the bounds beyond which nothing reads its outputs.
-fn unread_parts(block: &Block, at: usize, skips: &[Skips]) -> Skips {
-    let statement = &block.statements[at];
+/// The axes of a definition, with the bounds beyond which none of its readers reads its outputs.
+fn unread_parts(statement: &Statement, readers: &[(&Statement, &Skips)]) -> Skips {
     let Some(formula) = statement.definition() else { return Vec::new() };
     let is_output = |id: &Id| statement.outputs.contains(id);
-    let later = block.statements.iter().zip(skips).skip(at + 1);
-    let readers: Vec<_> = later.filter(|(reader, _)| reader.uses().iter().any(is_output)).collect();
-    let Some((_, candidates)) = readers.first().filter(|_| !block.results.iter().any(is_output))
-    else {
-        return Vec::new();
-    };
+    let Some((_, candidates)) = readers.first() else { return Vec::new() };
     let stops = |(reader, skips): &(&Statement, &Skips), dimension, bound: &Bound| {
         let (Kind::Define(formula) | Kind::Update(formula)) = &reader.kind else { return false };
         let reads = |source| matches!(source, Source::Operand(at) if is_output(&reader.inputs[at]));

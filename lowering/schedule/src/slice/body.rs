@@ -12,6 +12,7 @@ use super::alignment::{Along, Cut};
 use super::group::Group;
 use super::tiling::Tiling;
 use crate::partial::{self, partials, unused_var};
+use crate::position::Position;
 use crate::program::{Block, Id, Kind, Statement, Values};
 use crate::report::Fate;
 
@@ -120,14 +121,6 @@ struct Sweep<'a> {
     after: Vec<Statement>,
 }
 
-/// Where the current slice lies, as nodes of one kernel.
-#[derive(Clone, Copy)]
-struct Position {
-    start: Node,
-    /// How many of its rows the slice before it has too.
-    overlap: Node,
-}
-
 impl Sweep<'_> {
     fn counter(&self, builder: &mut Builder<Id>, argument: usize, count: usize) -> Node {
         let counter = builder.load(self.body.arguments[argument], ElementType::I64, &[]);
@@ -137,10 +130,7 @@ impl Sweep<'_> {
 
     fn position(&self, builder: &mut Builder<Id>) -> Position {
         let iteration = self.counter(builder, 0, self.tiling.count);
-        let graph = &mut builder.graph;
-        let wanted = graph.affine([(iteration, self.tiling.rows as i64)], 0);
-        let start = graph.clamp_index(wanted, 0, (self.extent - self.tiling.rows) as i64);
-        Position { start, overlap: graph.affine([(wanted, 1), (start, -1)], 0) }
+        Position::of_tile(&mut builder.graph, iteration, self.tiling.rows, self.extent)
     }
 
     /// A builder with the operands of `statement`, each replaced by its slice if the body has one.
@@ -187,14 +177,12 @@ impl Sweep<'_> {
         let is_new = Self::first_visit(graph, row, overlap);
         let mut import = Import::new(formula.graph(), self.relative(statement, results, start));
         import.bind(var, graph.affine([(start, 1), (row, 1)], 0));
-        let mut writes = Vec::new();
-        for write in formula.writes() {
-            let mut write = write.map(|node| import.node(graph, node));
+        let mut writes = import.writes(graph, formula.writes());
+        for write in &mut writes {
             match results.get(write.result) {
                 Some(&dimension) => write.indices[dimension] = row,
                 None => write.restrict(graph, is_new),
             }
-            writes.push(write);
         }
         let axis = |axis: &Axis| if axis.var == var { Axis { var: short, ..*axis } } else { *axis };
         (formula.axes().iter().map(axis).collect(), writes)

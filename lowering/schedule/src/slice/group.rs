@@ -24,6 +24,8 @@ struct Search<'a> {
     values: &'a Values,
     streamed: &'a BTreeSet<Id>,
     producers: FxHashMap<Id, usize>,
+    /// The positions of the statements that read each value.
+    readers: FxHashMap<Id, Vec<usize>>,
 }
 
 impl Group {
@@ -35,13 +37,12 @@ impl Group {
         streamed: &BTreeSet<Id>,
         sink: usize,
     ) -> Result<Vec<Self>, Id> {
-        let search = Search { block, values, streamed, producers: block.producers() };
+        let search = Search::new(block, values, streamed);
         let mut obstacles = Vec::new();
         let mut groups = Vec::new();
         for cut in cuts(&block.statements[sink], values) {
-            let mut group = Self::default();
-            match search.join(&mut group, sink, cut, &FxHashSet::default()) {
-                Ok(()) => groups.push(search.grow(group, sink)),
+            match search.join(&Self::default(), sink, cut, &FxHashSet::default()) {
+                Ok(group) => groups.push(search.grow(group, sink)),
                 Err(id) => obstacles.push(id),
             }
         }
@@ -56,15 +57,15 @@ impl Group {
     /// For each way to cut the statement at `first` along the rows of the stored value `large`,
     /// the group of the statements that can read those rows while they are in the cache.
     pub fn rereading(block: &Block, values: &Values, first: usize, large: Id) -> Vec<Self> {
-        let search =
-            Search { block, values, streamed: &BTreeSet::new(), producers: block.producers() };
+        let streamed = BTreeSet::new();
+        let search = Search::new(block, values, &streamed);
         let statement = &block.statements[first];
         let by_rows = |cut: &Cut| {
             !cut.outputs.is_empty() && cut.inputs_of(statement).any(|it| it == (large, Some(0)))
         };
         let groups = cuts(statement, values).into_iter().filter(by_rows).filter_map(|cut| {
             let mut group = Self { reread: BTreeMap::from([(large, 0)]), ..Self::default() };
-            search.join(&mut group, first, cut, &FxHashSet::default()).ok()?;
+            group.extend(search.join(&group, first, cut, &FxHashSet::default()).ok()?);
             Some(search.grow(group, first))
         });
         groups.filter(|group| group.members.len() > 1).collect()
@@ -76,9 +77,9 @@ impl Group {
     }
 
     /// The positions of the members that make streamed values which other statements need too.
-    pub fn repeated(&self, block: &Block, streamed: &BTreeSet<Id>) -> Vec<usize> {
-        let mut needed = FxHashSet::default();
-        let mut repeated = Vec::new();
+    pub fn repeated(&self, block: &Block, streamed: &BTreeSet<Id>) -> BTreeSet<usize> {
+        let mut needed: FxHashSet<Id> = block.results.iter().copied().collect();
+        let mut repeated = BTreeSet::new();
         for (at, statement) in block.statements.iter().enumerate().rev() {
             let is_member = self.members.contains_key(&at);
             let runs_elsewhere = match statement.outputs.iter().any(|id| streamed.contains(id)) {
@@ -98,22 +99,33 @@ impl Group {
         let outputs = self.members.keys().flat_map(|&at| &block.statements[at].outputs);
         outputs.copied().filter(|id| streamed.contains(id)).collect()
     }
+
+    fn extend(&mut self, more: Self) {
+        self.members.extend(more.members);
+        self.sliced.extend(more.sliced);
+    }
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(block: &'a Block, values: &'a Values, streamed: &'a BTreeSet<Id>) -> Self {
+        let (producers, readers) = (block.producers(), block.readers());
+        Self { block, values, streamed, producers, readers }
+    }
+
     fn is_streamed(&self, at: usize) -> bool {
         self.block.statements[at].outputs.iter().any(|id| self.streamed.contains(id))
     }
 
-    /// Adds a statement, and those that make the streamed values that it needs. `late` holds the
-    /// values that are complete only after the sweep.
-    fn join(&self, group: &mut Group, at: usize, cut: Cut, late: &FxHashSet<Id>) -> Result<(), Id> {
+    /// What `known` must take in to hold a statement: itself, and those that make the streamed values
+    /// that it needs. `late` holds the values that are complete only after the sweep.
+    fn join(&self, known: &Group, at: usize, cut: Cut, late: &FxHashSet<Id>) -> Result<Group, Id> {
+        let mut group = Group::default();
         let mut pending = vec![(at, cut)];
         while let Some((at, cut)) = pending.pop() {
             let statement = &self.block.statements[at];
             group.sliced.extend(cut.outputs_of(statement));
             for (id, dimension) in cut.inputs_of(statement) {
-                match group.sliced.get(&id).or(group.reread.get(&id)) {
+                match group.sliced.get(&id).or(known.sliced.get(&id)).or(known.reread.get(&id)) {
                     Some(&sliced) if Some(sliced) == dimension => {}
                     None if self.streamed.contains(&id) => {
                         let at = self.producers[&id];
@@ -132,7 +144,7 @@ impl Search<'_> {
             }
             group.members.insert(at, cut);
         }
-        Ok(())
+        Ok(group)
     }
 
     /// Takes in each later statement that uses the group's values and can be cut to match.
@@ -140,16 +152,18 @@ impl Search<'_> {
         let statements = &self.block.statements;
         // What is computed from the members' stored outputs, and what from any of their outputs.
         let mut late: FxHashSet<Id> = statements[sink].outputs.iter().copied().collect();
-        let mut related = self.related(&group);
+        let (mut related, mut reached) = (FxHashSet::<Id>::default(), FxHashSet::default());
+        self.reach(&group, &mut reached);
         for (at, statement) in statements.iter().enumerate().skip(sink + 1) {
             let uses = statement.uses();
             let is_late = uses.iter().any(|id| late.contains(id));
-            let is_related = is_late || uses.iter().any(|id| related.contains(id));
+            let is_related =
+                is_late || uses.iter().any(|id| related.contains(id) || reached.contains(id));
             if self.is_streamed(at) {
                 related.extend(statement.outputs.iter().filter(|_| is_related));
-            } else if is_related && let Some(grown) = self.grown(&group, at, &late) {
-                group = grown;
-                related.extend(self.related(&group));
+            } else if is_related && let Some(more) = self.addition(&group, at, &late) {
+                self.reach(&more, &mut reached);
+                group.extend(more);
                 late.extend(&statement.outputs);
             }
             late.extend(statement.outputs.iter().filter(|_| is_late));
@@ -158,30 +172,28 @@ impl Search<'_> {
         group
     }
 
-    /// The group's streamed values, and the others that are computed from them.
-    fn related(&self, group: &Group) -> FxHashSet<Id> {
-        let mut related: FxHashSet<Id> =
-            group.streamed_values(self.block, self.streamed).into_iter().collect();
-        related.extend(group.reread.keys());
-        for (at, statement) in self.block.statements.iter().enumerate() {
-            if self.is_streamed(at) && statement.inputs.iter().any(|id| related.contains(id)) {
-                related.extend(&statement.outputs);
+    /// Adds the group's streamed and reread values to `reached`, with the streamed values that are
+    /// computed from them.
+    fn reach(&self, group: &Group, reached: &mut FxHashSet<Id>) {
+        let mut pending = group.streamed_values(self.block, self.streamed);
+        pending.extend(group.reread.keys());
+        while let Some(id) = pending.pop() {
+            let readers = self.readers.get(&id).filter(|_| reached.insert(id));
+            for &at in readers.into_iter().flatten().filter(|&&at| self.is_streamed(at)) {
+                pending.extend(&self.block.statements[at].outputs);
             }
         }
-        related
     }
 
-    fn grown(&self, group: &Group, at: usize, late: &FxHashSet<Id>) -> Option<Group> {
+    fn addition(&self, group: &Group, at: usize, late: &FxHashSet<Id>) -> Option<Group> {
         let statement = &self.block.statements[at];
         let reads_streamed = statement.inputs.iter().any(|id| self.streamed.contains(id));
         let suits = |cut: &Cut| {
             cut.extent == group.extent()
                 && (reads_streamed || matches!(cut.along, Along::Axis(_) | Along::Batch))
         };
-        cuts(statement, self.values).into_iter().filter(suits).find_map(|cut| {
-            let mut grown = group.clone();
-            self.join(&mut grown, at, cut, late).ok().map(|()| grown)
-        })
+        let mut cuts = cuts(statement, self.values).into_iter().filter(suits);
+        cuts.find_map(|cut| self.join(group, at, cut, late).ok())
     }
 
     /// Drops the members that touch no streamed or reread value, and that no other member needs.
@@ -198,7 +210,7 @@ impl Search<'_> {
                 needed.extend(statement.inputs.iter().copied());
             } else {
                 group.members.remove(&at);
-                group.sliced.retain(|id, _| !statement.outputs.contains(id));
+                statement.outputs.iter().for_each(|id| _ = group.sliced.remove(id));
             }
         }
     }

@@ -9,16 +9,18 @@ mod alignment;
 mod body;
 mod group;
 mod tiling;
+mod window;
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Effort;
 use crate::cost::{PRIVATE_CACHE, SHARED_CACHE, is_product};
 use crate::program::{Block, Id, Kind, Statement, Values};
 use crate::report::{Fate, Obstacle};
 use group::Group;
+use window::Window;
 
 /// A value is worth a look if it takes much of the shared cache.
 pub const LEAST_STREAMED: usize = SHARED_CACHE / 2;
@@ -46,29 +48,10 @@ fn sweep_within(block: &mut Block, values: &mut Values, effort: Effort, nesting:
         // Cutting a worker's slice again saves little, and hides its masks from the inner kernels.
         Nesting::Parallel => SHARED_CACHE,
     };
-    let mut stored = FxHashSet::default();
-    loop {
-        let streamed = streamable(block, values, least.min(effort.largest_value), &stored, nesting);
-        let is_sink = |statement: &Statement| {
-            !statement.outputs.iter().any(|id| streamed.contains(id))
-                && statement.inputs.iter().any(|id| streamed.contains(id))
-        };
-        let Some(sink) = block.statements.iter().position(is_sink) else { break };
-        let groups = Group::grow_each_way(block, values, &streamed, sink);
-        let outcome = groups.map_err(|id| (vec![id], Obstacle::NoCommonIndex)).and_then(|groups| {
-            let ids = groups[0].streamed_values(block, &streamed);
-            let tiled = tiling::choose(groups, block, values, &streamed, effort, nesting);
-            tiled.ok_or((ids, Obstacle::NoGain))
-        });
-        match outcome {
-            Ok((group, tiling)) => body::install(block, values, &streamed, &group, tiling),
-            Err((ids, obstacle)) => {
-                if nesting == Nesting::None {
-                    ids.iter().for_each(|&id| values.decide(id, Fate::Stored(obstacle)));
-                }
-                stored.extend(ids);
-            }
-        }
+    let least = least.min(effort.largest_value);
+    let outputs = block.statements.iter().flat_map(|statement| &statement.outputs);
+    if outputs.copied().any(|id| values.bytes(id) > least) {
+        stream(block, values, least, effort, nesting);
     }
     if nesting == Nesting::None {
         read_rows_once(block, values, effort);
@@ -83,12 +66,52 @@ fn sweep_within(block: &mut Block, values: &mut Values, effort: Effort, nesting:
     }
 }
 
+/// Puts the values over `least` bytes in sweeps, where that is possible and pays.
+fn stream(whole: &mut Block, values: &mut Values, least: usize, effort: Effort, nesting: Nesting) {
+    let mut obstacles = Obstacles::new(whole);
+    let mut window = Window::new(std::mem::take(whole));
+    loop {
+        let streamed = obstacles.streamable(&window.view, values, least, nesting);
+        let is_streamed =
+            |statement: &Statement| statement.outputs.iter().any(|id| streamed.contains(id));
+        let is_sink = |statement: &Statement| {
+            !is_streamed(statement) && statement.inputs.iter().any(|id| streamed.contains(id))
+        };
+        let sink = window.view.statements.iter().position(is_sink);
+        if window.focus(sink.unwrap_or(window.view.statements.len()), is_streamed).is_some() {
+            continue;
+        }
+        let (block, Some(sink)) = (&mut window.view, sink) else { break };
+        let groups = Group::grow_each_way(block, values, &streamed, sink);
+        let outcome = groups.map_err(|id| (vec![id], Obstacle::NoCommonIndex)).and_then(|groups| {
+            let ids = groups[0].streamed_values(block, &streamed);
+            let tiled = tiling::choose(groups, block, values, &streamed, effort, nesting);
+            tiled.ok_or((ids, Obstacle::NoGain))
+        });
+        match outcome {
+            Ok((group, tiling)) => body::install(block, values, &streamed, &group, tiling),
+            Err((ids, obstacle)) => {
+                if nesting == Nesting::None {
+                    ids.iter().for_each(|&id| values.decide(id, Fate::Stored(obstacle)));
+                }
+                obstacles.stored.extend(ids);
+            }
+        }
+    }
+    *whole = window.close();
+}
+
 /// Sweeps the statements that read the same rows of a large stored value, as the mean, the variance
 /// and the result of a normalisation do, so that they make one pass over memory.
-fn read_rows_once(block: &mut Block, values: &mut Values, effort: Effort) {
+fn read_rows_once(whole: &mut Block, values: &mut Values, effort: Effort) {
     let mut first = 0;
     let streamed = BTreeSet::new();
-    while let Some(statement) = block.statements.get(first) {
+    let mut window = Window::new(std::mem::take(whole));
+    loop {
+        first = first.min(window.view.statements.len());
+        first = window.focus(first, |_| false).unwrap_or(first);
+        let block = &mut window.view;
+        let Some(statement) = block.statements.get(first) else { break };
         let is_plain = statement.formula().is_some_and(|formula| !is_product(formula));
         let large =
             statement.operands().iter().find(|&&id| is_plain && values.bytes(id) > SHARED_CACHE);
@@ -99,46 +122,70 @@ fn read_rows_once(block: &mut Block, values: &mut Values, effort: Effort) {
             None => first += 1,
         }
     }
+    *whole = window.close();
 }
 
-/// The values over `least` bytes that need not exist whole.
-fn streamable(
-    block: &Block,
-    values: &mut Values,
-    least: usize,
-    stored: &FxHashSet<Id>,
-    nesting: Nesting,
-) -> BTreeSet<Id> {
-    let used_by = |kinds: fn(&Kind) -> bool| -> FxHashSet<Id> {
-        block.statements.iter().filter(|it| kinds(&it.kind)).flat_map(Statement::uses).collect()
-    };
-    let in_control_flow = used_by(|kind| matches!(kind, Kind::While | Kind::Case));
-    let in_sweeps = used_by(|kind| matches!(kind, Kind::Sweep { .. }));
-    let mut streamed = BTreeSet::new();
-    for statement in &block.statements {
-        if !statement.outputs.iter().any(|&id| values.bytes(id) > least) {
-            continue;
-        }
-        let any_output = |test: &dyn Fn(&Id) -> bool| statement.outputs.iter().any(test);
-        let obstacle = match statement.kind {
-            Kind::Sweep { .. } | Kind::Empty | Kind::Constant(_) => continue,
-            _ if any_output(&|id| stored.contains(id)) => continue,
-            _ if any_output(&|id| block.results.contains(id) || in_control_flow.contains(id)) => {
-                Obstacle::ControlFlow
-            }
-            _ if any_output(&|id| in_sweeps.contains(id)) => Obstacle::NoCommonIndex,
-            Kind::While | Kind::Case => Obstacle::ControlFlow,
-            _ if alignment::cuts(statement, values).is_empty() => Obstacle::Indivisible,
-            _ => {
-                streamed.extend(&statement.outputs);
+/// What is known to keep a block's values from being streamed.
+struct Obstacles {
+    /// The block's results, and what its loops and branches use.
+    in_control_flow: FxHashSet<Id>,
+    in_sweeps: FxHashSet<Id>,
+    /// Those for which no good sweep was found.
+    stored: FxHashSet<Id>,
+    /// Whether the statement that gives a value can be cut.
+    divisible: FxHashMap<Id, bool>,
+}
+
+impl Obstacles {
+    fn new(block: &Block) -> Self {
+        let control_flow = uses_by(block, |kind| matches!(kind, Kind::While | Kind::Case));
+        let in_control_flow = control_flow.chain(block.results.iter().copied()).collect();
+        let (in_sweeps, stored, divisible) = Default::default();
+        Self { in_control_flow, in_sweeps, stored, divisible }
+    }
+
+    /// The values over `least` bytes that need not exist whole.
+    fn streamable(
+        &mut self,
+        block: &Block,
+        values: &mut Values,
+        least: usize,
+        nesting: Nesting,
+    ) -> BTreeSet<Id> {
+        let Self { in_control_flow, in_sweeps, stored, divisible } = self;
+        in_sweeps.extend(uses_by(block, |kind| matches!(kind, Kind::Sweep { .. })));
+        let mut streamed = BTreeSet::new();
+        for statement in &block.statements {
+            if !statement.outputs.iter().any(|&id| values.bytes(id) > least) {
                 continue;
             }
-        };
-        for &id in statement.outputs.iter().filter(|_| nesting == Nesting::None) {
-            if values[values[id].origin].fate.is_none() {
-                values.decide(id, Fate::Stored(obstacle));
+            let any_output = |test: &dyn Fn(&Id) -> bool| statement.outputs.iter().any(test);
+            let is_divisible = || !alignment::cuts(statement, values).is_empty();
+            let obstacle = match statement.kind {
+                Kind::Sweep { .. } | Kind::Empty | Kind::Constant(_) => continue,
+                _ if any_output(&|id| stored.contains(id)) => continue,
+                _ if any_output(&|id| in_control_flow.contains(id)) => Obstacle::ControlFlow,
+                _ if any_output(&|id| in_sweeps.contains(id)) => Obstacle::NoCommonIndex,
+                Kind::While | Kind::Case => Obstacle::ControlFlow,
+                _ if !*divisible.entry(statement.outputs[0]).or_insert_with(is_divisible) => {
+                    Obstacle::Indivisible
+                }
+                _ => {
+                    streamed.extend(&statement.outputs);
+                    continue;
+                }
+            };
+            for &id in statement.outputs.iter().filter(|_| nesting == Nesting::None) {
+                if values[values[id].origin].fate.is_none() {
+                    values.decide(id, Fate::Stored(obstacle));
+                }
             }
         }
+        streamed
     }
-    streamed
+}
+
+/// What the statements of some kinds use.
+fn uses_by(block: &Block, kinds: fn(&Kind) -> bool) -> impl Iterator<Item = Id> {
+    block.statements.iter().filter(move |it| kinds(&it.kind)).flat_map(Statement::uses)
 }

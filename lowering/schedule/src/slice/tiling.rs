@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use runnel_ein::points;
+use rustc_hash::FxHashMap;
 
 use super::alignment::Along;
 use super::group::Group;
@@ -104,16 +105,19 @@ impl Footprint {
                 footprint.accumulated.push(points(&formula.vars()) as usize * each);
             }
         }
+        let mut readers = FxHashMap::<Id, f64>::default();
+        for &at in group.members.keys() {
+            for &id in BTreeSet::from_iter(&block.statements[at].inputs) {
+                *readers.entry(id).or_default() += 1.0;
+            }
+        }
+        let readers = |id| readers.get(&id).copied().unwrap_or(0.0);
         for id in group.streamed_values(block, streamed) {
-            let readers =
-                group.members.keys().filter(|&&at| block.statements[at].inputs.contains(&id));
-            footprint.streamed.push((values.bytes(id), 1.0 + readers.count() as f64));
+            footprint.streamed.push((values.bytes(id), 1.0 + readers(id)));
             footprint.can_nest &= values[id].ty.shape.iter().filter(|&&size| size > 1).count() > 2;
         }
         for &id in group.reread.keys() {
-            let readers =
-                group.members.keys().filter(|&&at| block.statements[at].inputs.contains(&id));
-            footprint.streamed.push((values.bytes(id), readers.count() as f64 - 1.0));
+            footprint.streamed.push((values.bytes(id), readers(id) - 1.0));
             footprint.can_nest = false;
         }
         footprint

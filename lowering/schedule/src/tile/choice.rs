@@ -69,7 +69,7 @@ pub struct Kernel<'a> {
 
 /// A kernel with the addresses of its loads and writes.
 pub struct Model<'a> {
-    kernel: &'a Kernel<'a>,
+    pub kernel: &'a Kernel<'a>,
     graph: Graph,
     addresses: FxHashMap<Node, Node>,
     write_addresses: Vec<Node>,
@@ -100,21 +100,19 @@ impl Kernel<'_> {
             long_reductions(self.formula).flat_map(|it| it.1.vars.last()).copied().collect();
         Model { kernel: self, graph, addresses, write_addresses, spread }
     }
+}
 
+impl Model<'_> {
     pub fn choose(&self, unit: VectorUnit) -> Choice {
-        let model = self.model();
-        let scalar = Choice::SCALAR;
-        let priced = self
-            .choices(&model, unit)
-            .into_iter()
-            .filter_map(|it| Some((model.price(&it, unit)?, it)));
-        let all = model.price(&scalar, unit).map(|price| (price, scalar)).into_iter().chain(priced);
-        all.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(scalar, |best| best.1)
+        let all = std::iter::once(Choice::SCALAR).chain(self.choices(unit));
+        let priced = all.filter_map(|choice| Some((self.price(&choice, unit)?, choice)));
+        priced.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(Choice::SCALAR, |best| best.1)
     }
 
-    fn choices(&self, model: &Model, unit: VectorUnit) -> Vec<Choice> {
-        let graph = self.formula.graph();
-        let parallel = self.formula.axes().iter().filter(|axis| axis.role == Role::Parallel);
+    fn choices(&self, unit: VectorUnit) -> Vec<Choice> {
+        let Kernel { formula, keeps_order, .. } = *self.kernel;
+        let graph = formula.graph();
+        let parallel = formula.axes().iter().filter(|axis| axis.role == Role::Parallel);
         let axes: Vec<Var> = parallel.map(|axis| axis.var).filter(|var| var.extent > 1).collect();
         let windows =
             || graph.nodes().filter_map(|node| graph.as_reduction(node)?.window).flatten();
@@ -127,10 +125,9 @@ impl Kernel<'_> {
             let picks = matches!(reduction.reducer.join(), Some(BinaryOp::Min | BinaryOp::Max));
             can_spread(reduction) && (picks || !is_narrow) && reduced_vars(graph, node).is_empty()
         };
-        if !self.keeps_order && long_reductions(self.formula).all(is_free) {
+        if !keeps_order && long_reductions(formula).all(is_free) {
             candidates.extend(
-                model
-                    .spread
+                self.spread
                     .iter()
                     .map(|var| var.extent)
                     .min()
@@ -140,7 +137,7 @@ impl Kernel<'_> {
 
         let mut choices = Vec::new();
         for (lanes, extent) in candidates {
-            let width = (unit.bytes / model.widest_element(lanes)).min(1 << extent.ilog2());
+            let width = (unit.bytes / self.widest_element(lanes)).min(1 << extent.ilog2());
             for vectors in VECTORS.into_iter().filter(|vectors| vectors * width <= extent) {
                 choices.push(Choice { lanes, width, vectors, rows: None });
                 for &axis in axes.iter().rev().filter(|&&axis| lanes != Lanes::Axis(axis)).take(3) {
@@ -156,9 +153,7 @@ impl Kernel<'_> {
         }
         choices
     }
-}
 
-impl Model<'_> {
     /// The variable on the lanes that a node depends on, if there is one.
     pub fn lane_var(&self, node: Node, choice: &Choice) -> Option<Var> {
         let on_lanes = |var: &&Var| match choice.lanes {

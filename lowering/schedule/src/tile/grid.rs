@@ -1,6 +1,6 @@
 //! Changes to a kernel's grid of axes.
 
-use runnel_ein::{Axis, Expr, Formula, Graph, Import, Node, Role, Source, Var, Verbatim, Write};
+use runnel_ein::{Axis, Expr, Formula, Graph, Import, Node, Role, Source, Var, Verbatim};
 use runnel_tensor::Indices;
 
 use crate::cost::{SHORT_AXIS, long_reductions, reduced_vars};
@@ -74,8 +74,7 @@ pub fn unroll_short_axes(formula: &Formula) -> Formula {
     for point in Indices::new(&unrolled.iter().map(|var| var.extent).collect::<Vec<_>>()) {
         let point: Vec<Node> = point.iter().map(|&at| graph.index(at as i64)).collect();
         import.bind_all(&unrolled, &point);
-        writes
-            .extend(formula.writes().iter().map(|it| it.map(|node| import.node(&mut graph, node))));
+        writes.extend(import.writes(&mut graph, formula.writes()));
     }
     let mut axes = formula.axes().to_vec();
     axes.retain(|axis| !unrolled.contains(&axis.var));
@@ -114,8 +113,7 @@ pub fn merge_axes(formula: &Formula, shapes: &Shapes) -> Formula {
         import.bind_all(&vars, &merged.delinearize(position, &extents));
         axes.push(Axis { var, role: run[0].role });
     }
-    let copy = |write: &Write| write.map(|node| import.node(&mut merged, node));
-    let writes: Vec<Write> = formula.writes().iter().map(copy).collect();
+    let writes = import.writes(&mut merged, formula.writes());
     Formula::new(&merged, &axes, &writes)
 }
 

@@ -82,10 +82,11 @@ impl Tiler<'_> {
             largest_pack: if may_pack { self.effort.largest_value } else { 0 },
             keeps_order: statement.is_recomputed,
         };
-        let choice = kernel.choose(self.unit);
+        let model = kernel.model();
+        let choice = model.choose(self.unit);
 
         let tile = registers::Tile::new(formula, &choice);
-        let packed = pack::pack(&kernel, &choice, &tile, statement, self.values);
+        let packed = pack::pack(&model, &choice, &tile, statement, self.values);
         statement.set(tile.apply(formula, &packed));
         if choice.lanes == Lanes::Reductions {
             statement

@@ -4,7 +4,7 @@ use runnel_ein::{Axis, Builder, Graph, Import, Node, Var, Verbatim, Write};
 use runnel_tensor::TensorType;
 use rustc_hash::FxHashMap;
 
-use super::choice::{Choice, Kernel};
+use super::choice::{Choice, Model};
 use super::registers::Tile;
 use crate::program::{Id, Statement, Values};
 
@@ -20,17 +20,18 @@ pub struct Packed {
 /// Gives each load that is worth it a tensor with one element for each combination of the
 /// variables that it depends on, in the order of the loops.
 pub fn pack(
-    kernel: &Kernel,
+    model: &Model,
     choice: &Choice,
     tile: &Tile,
     statement: &Statement,
     values: &mut Values,
 ) -> Packed {
-    let source = kernel.formula.graph();
+    let formula = model.kernel.formula;
+    let source = formula.graph();
     let mut builder = Builder { graph: source.clone(), operands: statement.operands().to_vec() };
     let mut copies = Vec::new();
     let mut replaced = FxHashMap::default();
-    for (vars, loads) in layouts(kernel, choice) {
+    for (vars, loads) in layouts(model, choice) {
         let tiled = |&var: &Var| tile.lanes.filter(|it| it.axis == var).map_or(var, |it| it.tile);
         let layout: Vec<Var> =
             vars.iter().map(tiled).chain(tile.lanes.map(|it| it.point)).collect();
@@ -61,21 +62,20 @@ pub fn pack(
         }
         copies.push(Statement::define(copy, tensors, &statement.sources));
     }
-    let moved = builder.graph.replace(&kernel.formula.roots(), replaced);
-    let writes =
-        kernel.formula.writes().iter().map(|write| write.map(|node| moved[&node])).collect();
+    let moved = builder.graph.replace(&formula.roots(), replaced);
+    let writes = formula.writes().iter().map(|write| write.map(|node| moved[&node])).collect();
     Packed { copies, builder, writes }
 }
 
 /// The loads to pack, in groups that depend on the same variables, listed outermost first.
-fn layouts(kernel: &Kernel, choice: &Choice) -> Vec<(Vec<Var>, Vec<Node>)> {
-    let (model, graph) = (kernel.model(), kernel.formula.graph());
+fn layouts(model: &Model, choice: &Choice) -> Vec<(Vec<Var>, Vec<Node>)> {
+    let graph = model.kernel.formula.graph();
     let depth = |var: &Var| {
         let mut reductions = graph.nodes().filter_map(|node| graph.as_reduction(node));
         reductions.find_map(|reduction| reduction.vars.iter().position(|it| it == var))
     };
     let mut groups: Vec<(Vec<Var>, Vec<Node>)> = Vec::new();
-    for (load, _) in kernel.formula.loads().filter(|load| model.packs(load.0, choice)) {
+    for (load, _) in model.kernel.formula.loads().filter(|load| model.packs(load.0, choice)) {
         let lane = model.lane_var(load, choice);
         let mut vars = graph.free_vars(load).to_vec();
         vars.sort_by_key(|var| (var.class, Some(*var) == lane, depth(var)));

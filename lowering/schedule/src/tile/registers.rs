@@ -6,10 +6,10 @@ use runnel_tensor::Comparison;
 use super::choice::{Choice, Lanes};
 use super::pack::Packed;
 use crate::cost::long_reductions;
+use crate::position::Position;
 use crate::program::Id;
 
-/// An axis as a loop over tiles. The last tile moves back to end with the axis, so that no tile
-/// is ragged and the code has no second copy for a remainder.
+/// An axis as a loop over tiles.
 #[derive(Clone, Copy)]
 pub struct Split {
     pub axis: Var,
@@ -22,9 +22,8 @@ pub struct Split {
 impl Split {
     /// The value of the axis at a point of a tile, and whether no earlier tile has that value.
     pub fn locate(self, graph: &mut Graph, tile: Node, point: Node) -> (Node, Node) {
-        let wanted = graph.affine([(tile, self.point.extent as i64)], 0);
-        let start = graph.clamp_index(wanted, 0, (self.axis.extent - self.point.extent) as i64);
-        let overlap = graph.affine([(wanted, 1), (start, -1)], 0);
+        let Position { start, overlap } =
+            Position::of_tile(graph, tile, self.point.extent, self.axis.extent);
         (graph.affine([(start, 1), (point, 1)], 0), graph.compare(Comparison::Ge, point, overlap))
     }
 }
@@ -83,13 +82,9 @@ impl Tile {
         // Writing a value twice is harmless, unless the second depends on the first.
         let is_repeatable = formula.axes().iter().all(|axis| axis.role == Role::Parallel)
             && !formula.roots().into_iter().any(|root| formula.graph().reads_result(root));
-        let mut writes = Vec::new();
-        for write in &packed.writes {
-            let mut write = write.map(|node| import.node(&mut graph, node));
-            if !is_repeatable {
-                write.restrict(&mut graph, is_new);
-            }
-            writes.push(write);
+        let mut writes = import.writes(&mut graph, &packed.writes);
+        if !is_repeatable {
+            writes.iter_mut().for_each(|write| write.restrict(&mut graph, is_new));
         }
         axes.retain(|axis| axis.var.extent != 1);
         Builder { graph, operands: packed.builder.operands.clone() }.finish(&axes, &writes)
