@@ -11,6 +11,7 @@ mod objects;
 mod prepare;
 mod processor;
 mod reducers;
+mod sharing;
 mod steps;
 mod toolchain;
 

@@ -33,15 +33,20 @@ pub fn merge(
     flag: BufferId,
     body: &[Step],
 ) -> Option<Merged> {
-    let function = Function { body: String::new(), tasks: 1, callees: Vec::new() };
+    let function = Function { tasks: 1, ..Function::default() };
     let mut merged = Merged { function, info: KernelInfo::default(), arguments: vec![flag] };
-    let (mut entry, mut turn) = (String::new(), String::new());
+    let (mut entry, mut turn, mut text) = (String::new(), String::new(), 0);
     for (at, step) in body.iter().chain(condition).enumerate() {
         let _ = match *step {
             Step::Kernel { kernel, ref arguments, tasks } => {
                 let info = &program.kernels[kernel];
                 let is_loop = !functions[info.object].callees.is_empty();
                 if is_loop || info.operations + info.bytes > MOST_KERNEL_WORK {
+                    return None;
+                }
+                // Giving up here keeps the work on a long body in proportion to its length.
+                text += functions[info.object].length(functions);
+                if text > MOST_TEXT {
                     return None;
                 }
                 merged.add(info);
@@ -65,6 +70,7 @@ pub fn merge(
             _ => return None,
         };
     }
+    merged.function.buffers = merged.arguments.len();
     let addresses: String = (0..merged.arguments.len()).map(load_address).collect();
     merged.function.body = format!(
         "%zero = arith.constant 0 : i64\n%one = arith.constant 1 : i64\n\

@@ -9,8 +9,11 @@ use crate::llvm::Unit;
 use crate::toolchain::Toolchain;
 use crate::{CodegenError, Options};
 
-/// Less MLIR text than this compiles faster than a new thread makes its context.
+/// Less MLIR text than this is not worth a thread, and needs little of the caller's stack.
 const LEAST_TEXT_FOR_A_THREAD: usize = 40_000;
+
+/// An object ends after this much text, which bounds the memory that MLIR and LLVM take.
+const MOST_TEXT_FOR_AN_OBJECT: usize = 250_000;
 
 /// Enough stack for LLVM on the longest kernels.
 const STACK_BYTES: usize = 64 << 20;
@@ -62,19 +65,31 @@ pub fn compile(
             lightest.1.push(number);
         }
     }
-    let build = |share: Vec<usize>| object(functions, share, options, keep_stages);
+    let build = |share: Vec<usize>| -> Result<Vec<Object>, CodegenError> {
+        let mut text = 0;
+        let has_room = |&last: &usize, _: &usize| {
+            text += length(last);
+            let is_full = text >= MOST_TEXT_FOR_AN_OBJECT && !keep_stages;
+            text = if is_full { 0 } else { text };
+            !is_full
+        };
+        let batches = share.chunk_by(has_room);
+        batches.map(|batch| object(functions, batch.to_vec(), options, keep_stages)).collect()
+    };
+    let shares = shares.into_iter().map(|share| share.1);
+    if total < LEAST_TEXT_FOR_A_THREAD {
+        return build(shares.flatten().collect());
+    }
     std::thread::scope(|scope| {
-        let mut shares = shares.into_iter().map(|share| share.1);
-        let own = shares.next();
         let spawn = |share| {
             let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
             thread.spawn_scoped(scope, move || build(share)).map_err(CodegenError::Thread)
         };
-        let others: Vec<_> = shares.map(spawn).collect();
-        let joined = others
-            .into_iter()
-            .map(|thread| thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        own.map(build).into_iter().chain(joined).collect()
+        let mut objects = Vec::new();
+        for thread in shares.map(spawn).collect::<Vec<_>>() {
+            objects.extend(thread?.join().unwrap_or_else(|it| std::panic::resume_unwind(it))?);
+        }
+        Ok(objects)
     })
 }
 
@@ -97,7 +112,7 @@ fn object(
             let _ = write!(
                 text,
                 "func.func @{name}{PARAMETERS}{attributes} {{\n{}return\n}}\n",
-                all[number].body
+                all[number].text()
             );
             pending.extend(all[number].callees.iter().map(|&callee| (callee, true)));
         }

@@ -50,8 +50,7 @@ pub fn prepare<'a>(
     for point in Indices::new(&tile.iter().map(|var| var.extent).collect::<Vec<_>>()) {
         let point: Vec<Node> = point.iter().map(|&at| unrolled.index(at as i64)).collect();
         import.bind_all(&tile, &point);
-        let copy = |write: &Write| write.map(|node| import.node(&mut unrolled, node));
-        writes.extend(formula.writes().iter().map(copy));
+        writes.extend(import.writes(&mut unrolled, formula.writes()));
     }
     let lane = lanes.map_or(lane, |lanes| lanes.1);
 
@@ -88,7 +87,6 @@ fn rewrite(
 ) -> (Graph, Vec<Write>) {
     let mut graph = Graph::new();
     let mut import = Import::new(source, |graph: &mut Graph, _, expr| rule(graph, expr));
-    let writes =
-        writes.iter().map(|write| write.map(|node| import.node(&mut graph, node))).collect();
+    let writes = import.writes(&mut graph, writes);
     (graph, writes)
 }

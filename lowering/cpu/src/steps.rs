@@ -7,7 +7,7 @@ use runnel_plan::{MAX_WORKERS, Plan};
 use runnel_tensor::TensorType;
 use rustc_hash::FxHashMap;
 
-use crate::{Options, emit, loops, prepare};
+use crate::{Options, emit, loops, prepare, sharing};
 
 /// A program without its objects, and the functions that they must hold.
 pub struct Translation {
@@ -18,7 +18,8 @@ pub struct Translation {
 
 struct Translator<'a> {
     module: &'a Module,
-    function: Function<'a>,
+    /// The position of each argument of the function.
+    parameters: FxHashMap<Value, usize>,
     options: &'a Options,
     program: Program,
     buffers: FxHashMap<Value, BufferId>,
@@ -44,22 +45,28 @@ pub fn translate(
         max_workers: workers.unwrap_or(1).max(1) as usize,
         ..Program::default()
     };
+    let parameters = function.body().arguments.iter().copied().zip(0..).collect();
     let (buffers, functions, numbers) = Default::default();
     let mut translator =
-        Translator { module, function, options, program, buffers, functions, numbers };
+        Translator { module, parameters, options, program, buffers, functions, numbers };
     translator.program.steps = translator.region(function.body())?;
-    let Translator { mut program, functions, .. } = translator;
-    let mut kernels = Vec::new();
-    drop_unused_kernels(&mut program.steps, &program.kernels, &mut kernels);
-    Ok(Translation { program: Program { kernels, ..program }, functions })
+    let Translator { mut program, mut functions, .. } = translator;
+    // The kernels that no step calls have become part of a loop's kernel.
+    let mut used = Vec::new();
+    each_call(&mut program.steps, &mut |kernel, _| {
+        used.push(program.kernels[std::mem::replace(kernel, used.len())].clone());
+    });
+    program.kernels = used;
+    sharing::share_code(&mut program, &mut functions);
+    Ok(Translation { program, functions })
 }
 
-/// Moves the kernels that `steps` call to `used`. The others have become part of a loop's kernel.
-fn drop_unused_kernels(steps: &mut [Step], all: &[KernelInfo], used: &mut Vec<KernelInfo>) {
+/// Visits the kernel and the arguments of each step that calls a kernel.
+pub fn each_call(steps: &mut [Step], visit: &mut impl FnMut(&mut usize, &mut Vec<BufferId>)) {
     for step in steps {
         let inner = match step {
-            Step::Kernel { kernel, .. } => {
-                used.push(all[std::mem::replace(kernel, used.len())].clone());
+            Step::Kernel { kernel, arguments, .. } => {
+                visit(kernel, arguments);
                 continue;
             }
             Step::While { condition, body, .. } => vec![condition, body],
@@ -67,7 +74,7 @@ fn drop_unused_kernels(steps: &mut [Step], all: &[KernelInfo], used: &mut Vec<Ke
             Step::Sweep { body, .. } => vec![body],
             _ => continue,
         };
-        inner.into_iter().for_each(|steps| drop_unused_kernels(steps, all, used));
+        inner.into_iter().for_each(|steps| each_call(steps, visit));
     }
 }
 
@@ -102,8 +109,7 @@ impl<'a> Translator<'a> {
             Plan::Arena => return place(Space::Arena, number("offset")),
             Plan::Scratch => return place(Space::Scratch, number("offset")),
             Plan::Parameter => {
-                let position =
-                    self.function.body().arguments.iter().position(|&a| a == op.operands[0]);
+                let position = self.parameters.get(&op.operands[0]).copied();
                 let position =
                     position.ok_or_else(|| op.error("needs an argument of the function"))?;
                 self.place(op.results[0], Space::Parameter(position), 0);

@@ -2,12 +2,11 @@
 
 use runnel_ein::{Axis, Node, Role, Source, Var, Write};
 use runnel_tensor::ElementType::I64;
-use runnel_tensor::TensorType;
+use runnel_tensor::{Scalar, TensorType};
 
 use super::memory::{buffer_name, memref_type, stored_type};
-use super::scope::{Kind, Scopes};
-use super::shuffle::Neighbours;
-use super::{Emitter, Result, list, scalar_type};
+use super::scope::Kind;
+use super::{Emitter, Result, constant_text, list, scalar_type};
 use crate::Processor;
 use crate::prepare::Kernel;
 
@@ -20,10 +19,23 @@ const LEAST_TASK_OPERATIONS: f64 = 4096.0;
 /// The parameters of every function: the addresses of its buffers, and a range of its tasks.
 pub const PARAMETERS: &str = "(%buffers: !llvm.ptr, %begin: i64, %end: i64)";
 
+/// A constant on which the rest of a function's text does not depend: a float, or the origin of
+/// a buffer.
+#[derive(Clone, PartialEq)]
+pub struct Setting {
+    /// The name of its MLIR value.
+    pub name: String,
+    pub value: Scalar,
+}
+
 /// An MLIR function without its name.
+#[derive(Default)]
 pub struct Function {
-    /// Its operations, without the return.
+    pub settings: Vec<Setting>,
+    /// Its other operations, without the return.
     pub body: String,
+    /// The number of addresses that it takes.
+    pub buffers: usize,
     /// The number of tasks.
     pub tasks: usize,
     /// The numbers of the functions that it calls.
@@ -31,6 +43,12 @@ pub struct Function {
 }
 
 impl Function {
+    /// All its operations but the return.
+    pub fn text(&self) -> String {
+        let define = |it: &Setting| format!("{} = {}\n", it.name, constant_text(it.value));
+        self.settings.iter().map(define).collect::<String>() + &self.body
+    }
+
     /// The length of its text with that of what it calls, which stands for the time to compile it.
     pub fn length(&self, all: &[Self]) -> usize {
         self.body.len() + self.callees.iter().map(|&callee| all[callee].length(all)).sum::<usize>()
@@ -45,10 +63,20 @@ pub fn function(
     processor: &Processor,
 ) -> Result<Function> {
     let Kernel { graph, axes, lane, writes, operations, is_definition } = kernel;
-    let scopes = Scopes::default();
-    let neighbours = Neighbours::default();
-    let mut emitter =
-        Emitter { graph, operands, results, processor, lane, scopes, write_level: 0, neighbours };
+    let (scopes, settings, floats, origins, neighbours) = Default::default();
+    let mut emitter = Emitter {
+        graph,
+        operands,
+        results,
+        processor,
+        lane,
+        scopes,
+        write_level: 0,
+        settings,
+        floats,
+        origins,
+        neighbours,
+    };
     emitter.find_neighbours(&writes);
     emitter.scopes.open(Kind::Loop);
     if lane.extent > 1 {
@@ -56,6 +84,7 @@ pub fn function(
         emitter.scopes.bind(lane, &[lanes]);
     }
     let structured = is_definition && lane.extent == 1 && operations < LEAST_TASK_OPERATIONS;
+    emitter.find_origins(&writes);
     emitter.declare_buffers(structured);
     let tasks = if structured {
         emitter.generic(&axes, &writes)?;
@@ -63,11 +92,13 @@ pub fn function(
     } else {
         emitter.tasks(&axes, &writes, operations)?
     };
-    Ok(Function { body: emitter.scopes.close(), tasks, callees: Vec::new() })
+    let (body, buffers) = (emitter.scopes.close(), operands.len() + results.len());
+    Ok(Function { settings: emitter.settings, body, buffers, tasks, callees: Vec::new() })
 }
 
 impl Emitter<'_> {
-    /// Makes a `memref` of each address: flat, except for the results of a structured kernel.
+    /// Makes a `memref` of each buffer from its origin on: flat, except for the results of a
+    /// structured kernel.
     fn declare_buffers(&mut self, structured: bool) {
         let operands = self.operands.iter().enumerate().map(|(n, ty)| (Source::Operand(n), ty));
         let results = self.results.iter().enumerate().map(|(n, ty)| (Source::Result(n), ty));
@@ -82,10 +113,14 @@ impl Emitter<'_> {
                     "!llvm.struct<(ptr, ptr, i64, array<{rank} x i64>, array<{rank} x i64>)>"
                 ),
             };
+            let origin = Scalar::from_int(I64, self.origin(source).into());
+            self.settings.push(Setting { name: format!("{name}_origin"), value: origin });
+            let element = scalar_type(stored_type(ty.element));
             // Sizes and strides are in the type, so the descriptor needs only the address.
             self.scopes.append(format!(
                 "{name}_slot = llvm.getelementptr %buffers[{position}] : (!llvm.ptr) -> !llvm.ptr, !llvm.ptr\n\
-                 {name}_address = llvm.load {name}_slot : !llvm.ptr -> !llvm.ptr\n\
+                 {name}_start = llvm.load {name}_slot : !llvm.ptr -> !llvm.ptr\n\
+                 {name}_address = llvm.getelementptr inbounds {name}_start[{name}_origin] : (!llvm.ptr, i64) -> !llvm.ptr, {element}\n\
                  {name}_empty = llvm.mlir.poison : {descriptor}\n\
                  {name}_based = llvm.insertvalue {name}_address, {name}_empty[1] : {descriptor}\n\
                  {name}_whole = llvm.insertvalue {zero}, {name}_based[2] : {descriptor}\n\

@@ -57,6 +57,31 @@ pub(super) fn buffer_name(source: Source) -> String {
 }
 
 impl Emitter<'_> {
+    /// Puts each buffer's origin at the first element that the kernel may touch, so that kernels
+    /// which do the same to different rows have the same text. It stays at the start if any access
+    /// must be checked.
+    pub(super) fn find_origins(&mut self, writes: &[Write]) {
+        let mut accesses: Vec<_> =
+            writes.iter().map(|it| (Source::Result(it.result), it.indices.clone())).collect();
+        for node in self.graph.reachable(writes.iter().flat_map(Write::nodes)) {
+            if let Expr::Load(load) = &self.graph[node] {
+                accesses.push((load.source, load.indices.clone()));
+            }
+        }
+        for (source, indices) in accesses {
+            let tensor = self.tensor(source).clone();
+            let address = self.graph.linearize(&indices, &tensor.shape);
+            let touched = self.graph.range(address);
+            let is_proved = Range::of_extent(tensor.element_count()).covers(touched);
+            let first = if is_proved { touched.least as i64 } else { 0 };
+            self.origins.entry(source).and_modify(|it| *it = first.min(*it)).or_insert(first);
+        }
+    }
+
+    pub(super) fn origin(&self, source: Source) -> i64 {
+        self.origins.get(&source).copied().unwrap_or(0)
+    }
+
     pub(super) fn load(&mut self, load: &Load) -> Result<Value> {
         if self.tensor(load.source).element_count() == 0 {
             return Ok(self.constant(Scalar::zero(load.ty)));
@@ -78,7 +103,8 @@ impl Emitter<'_> {
     pub(super) fn read_vector(&mut self, source: Source, address: &Affine) -> Result<Value> {
         let tensor = self.tensor(source);
         let memref = memref_type(tensor.element, &[tensor.element_count()]);
-        let pattern = Pattern::Contiguous(self.affine(address, I64)?);
+        let address = Affine { offset: address.offset - self.origin(source), ..address.clone() };
+        let pattern = Pattern::Contiguous(self.affine(&address, I64)?);
         Ok(self
             .read(Access { buffer: buffer_name(source), memref, pattern, in_range: None }, source))
     }
@@ -204,6 +230,7 @@ impl Emitter<'_> {
             Some(self.predicate("arith.cmpi ult", address, size))
         };
         let mut common = self.graph.as_affine(address);
+        common.offset -= self.origin(source);
         let varying: Vec<(Node, i64)> =
             common.terms.extract_if(.., |term| self.varies_by_lane(term.0)).collect();
         let is_lane = |node: Node| self.graph[node] == Expr::Var(self.lane);

@@ -14,10 +14,11 @@ mod reduction;
 mod scope;
 mod shuffle;
 
-use runnel_ein::{Expr, Graph, Node, Var, recurse};
+use runnel_ein::{Expr, Graph, Node, Source, Var, recurse};
 use runnel_tensor::{ElementType, Scalar, TensorType};
+use rustc_hash::FxHashMap;
 
-pub use function::{Function, PARAMETERS, function};
+pub use function::{Function, PARAMETERS, Setting, function};
 use scope::{Scopes, Value};
 
 use crate::Processor;
@@ -39,6 +40,11 @@ struct Emitter<'a> {
     scopes: Scopes,
     /// The depth of the region in which the writes happen, which no read of a result may leave.
     write_level: usize,
+    settings: Vec<Setting>,
+    /// The value of each setting that is a float.
+    floats: FxHashMap<Scalar, Value>,
+    /// The element of each buffer from which addresses count. None before it is touched.
+    origins: FxHashMap<Source, i64>,
     /// The constant parts of the addresses of the loads that differ in nothing else.
     neighbours: shuffle::Neighbours,
 }
@@ -107,12 +113,15 @@ impl Emitter<'_> {
     }
 
     fn constant(&mut self, value: Scalar) -> Value {
-        let (ty, bits) = (value.ty(), value.bits());
-        let text = match ty {
-            ElementType::Bool => format!("arith.constant {}", value.to_bool()),
-            _ => format!("arith.constant {bits:#x} : {}", scalar_type(ty)),
-        };
-        self.scopes.operation(0, (ty, false), text)
+        let ty = value.ty();
+        if !matches!(ty, ElementType::F32 | ElementType::F64) {
+            return self.scopes.operation(0, (ty, false), constant_text(value));
+        }
+        *self.floats.entry(value).or_insert_with(|| {
+            let name = self.scopes.name(ty, false).at(0);
+            self.settings.push(Setting { name: name.to_string(), value });
+            name
+        })
     }
 
     fn integer(&mut self, ty: ElementType, value: i128) -> Value {
@@ -162,6 +171,13 @@ impl Emitter<'_> {
     fn type_name(&self, ty: ElementType, is_vector: bool) -> String {
         let scalar = scalar_type(ty);
         if is_vector { format!("vector<{}x{scalar}>", self.lane.extent) } else { scalar.into() }
+    }
+}
+
+fn constant_text(value: Scalar) -> String {
+    match value.ty() {
+        ElementType::Bool => format!("arith.constant {}", value.to_bool()),
+        ty => format!("arith.constant {:#x} : {}", value.bits(), scalar_type(ty)),
     }
 }
 

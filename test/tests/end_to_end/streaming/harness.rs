@@ -90,7 +90,7 @@ impl Case {
     }
 
     /// Checks the results, the memory, and that threads change no bit. Gives the temporary bytes.
-    fn assert_runs(&self, target: &str, limit: usize) -> usize {
+    pub fn assert_runs(&self, target: &str, limit: usize) -> usize {
         let (client, mut options) = (guarded_client(1), limited(target, limit));
         let mut first: Option<Vec<Tensor>> = None;
         let mut most_temp_bytes = 0;

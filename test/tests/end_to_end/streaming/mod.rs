@@ -5,3 +5,4 @@ mod notation;
 mod programs;
 mod reducers;
 mod refusal;
+mod unrolled;
