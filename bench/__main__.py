@@ -6,14 +6,14 @@ import shutil
 import sys
 from pathlib import Path
 
-from . import compare, report, scaling
+from . import compare, compiling, report, scaling
 from .records import BenchError, Effort
 from .summary import Floors
 from .workloads import GROUPS, PEERS
 
 ROOT = Path(__file__).resolve().parent.parent
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
-PARTS = ("compare", "scaling", "report")
+PARTS = ("compare", "scaling", "compiling", "report")
 
 
 def floor(text: str) -> dict[str, float]:
@@ -46,15 +46,15 @@ def parse_arguments() -> argparse.Namespace:
         "python -m bench", description="Time Runnel beside its peers, and write up the results."
     )
     add = parser.add_argument
-    add("part", nargs="?", choices=PARTS, help="default: all three, in this order")
-    add("names", nargs="*", help="the workloads or groups to compare (default: all)")
+    add("part", nargs="?", choices=PARTS, help="default: all four, in this order")
+    add("names", nargs="*", help="the workloads, groups or programs (default: all)")
     add("--runnel", type=Path, default=TARGET / "release" / "runnel", help="the executable")
     add("--results", type=Path, default=TARGET / "bench", help="the folder of raw results")
     add("--docs", type=Path, default=ROOT / "docs", help="the folder that has performance.md")
     add("--peers", type=peer_list, help=f"of {','.join(PEERS)} (default: each group's own)")
     add("--repeat", type=positive, default=5, help="the most runs of each program (default: 5)")
     add("--patience", type=float, default=2, help="seconds after which a peer is not run again")
-    add("--small", action="store_true", help="compare at tiny sizes, to try the harness")
+    add("--small", action="store_true", help="use tiny sizes, to try the harness")
     add("--sizes", type=size_list, default=scaling.SIZES, help="the values of N for scaling")
     add("--longest", type=float, default=15, help="seconds that a peer may need for one N")
     for flag, what in [("--at-least", "mean"), ("--none-under", "worst")]:
@@ -67,8 +67,8 @@ def parse_arguments() -> argparse.Namespace:
             help=f"fail if a group's {what} speed-up is lower; may be repeated",
         )
     options = parser.parse_intermixed_args()
-    if options.names and options.part != "compare":
-        parser.error("only compare takes names")
+    if options.names and options.part not in ("compare", "compiling"):
+        parser.error("only compare and compiling take names")
     return options
 
 
@@ -95,6 +95,8 @@ def run(options: argparse.Namespace) -> list[str]:
         shortfalls += scaling.run(
             options.sizes, options.peers, options.longest, runnel, effort, options.results
         )
+    if "compiling" in parts:
+        shortfalls += compiling.run(options.names, options.small, runnel, options.results)
     if "report" in parts:
         report.write(options.results, options.docs)
     return shortfalls

@@ -93,7 +93,34 @@ class Scaling:
     skipped: dict[str, str]  # why a contender stopped early
 
 
-def save(folder: Path, record: Comparison | Scaling) -> None:
+@dataclass
+class Compilation:
+    seconds: float  # of processor time, on all threads
+    resident_bytes: int
+
+
+@dataclass
+class Growth:
+    """One kind of program, and the same at ten times the size."""
+
+    name: str
+    small: Compilation
+    large: Compilation
+
+    @property
+    def ratios(self) -> tuple[float, float]:
+        """Of the times, and of the memory."""
+        small, large = self.small, self.large
+        return large.seconds / max(small.seconds, 0.01), large.resident_bytes / small.resident_bytes
+
+
+@dataclass
+class Compiling:
+    machine: str
+    programs: list[Growth]
+
+
+def save(folder: Path, record: Comparison | Scaling | Compiling) -> None:
     path = _path(folder, type(record))
     folder.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".draft")
@@ -121,6 +148,16 @@ def load_scaling(folder: Path) -> Scaling | None:
         return Scaling(**fields | {"points": [point(it) for it in fields["points"]]})
 
     return _load(_path(folder, Scaling), scaling)
+
+
+def load_compiling(folder: Path) -> Compiling | None:
+    def growth(fields: dict[str, Any]) -> Growth:
+        return Growth(fields["name"], *(Compilation(**fields[it]) for it in ("small", "large")))
+
+    def compiling(fields: dict[str, Any]) -> Compiling:
+        return Compiling(fields["machine"], [growth(it) for it in fields["programs"]])
+
+    return _load(_path(folder, Compiling), compiling)
 
 
 def _path(folder: Path, kind: type) -> Path:

@@ -3,9 +3,9 @@
 from html import escape
 from pathlib import Path
 
-from . import plot, records
+from . import compiling, plot, records
 from .compare import describe_peaks
-from .records import RUNNEL, BenchError, Comparison, Measurement, Row, Scaling
+from .records import RUNNEL, BenchError, Comparison, Compiling, Measurement, Row, Scaling
 from .summary import duration, growth, share_of_peak, size, speed_up, summarise
 from .workloads import LABELS, PEERS
 
@@ -20,8 +20,10 @@ def write(results: Path, docs: Path) -> None:
         parts |= {"comparison": _comparison(comparison), "peaks": _peaks(comparison)}
     if scaling and scaling.points:
         parts["scaling"] = _scaling(scaling)
+    if compilations := records.load_compiling(results):
+        parts["compiling"] = _compiling(compilations)
     if not parts:
-        raise BenchError(f"{results} has no results: run `compare` or `scaling` first")
+        raise BenchError(f"{results} has no results: run `compare`, `scaling` or `compiling`")
     page = docs / "performance.md"
     text = page.read_text(encoding="utf-8")
     for name, paragraphs in parts.items():
@@ -109,3 +111,9 @@ def _scaling(scaling: Scaling) -> list[str]:
         *(["\n".join(stops)] if stops else []),
         f"Machine: {escape(scaling.machine)}.",
     ]
+
+
+def _compiling(compilations: Compiling) -> list[str]:
+    header = ["Program", "Small", "Ten times larger", "Growth of time", "Growth of memory"]
+    lines = [compiling.cells(it) for it in compilations.programs]
+    return [_table(header, lines), f"Machine: {escape(compilations.machine)}."]

@@ -7,6 +7,7 @@ criterion::criterion_group!(
     benchmarks,
     runtime::dispatch,
     runtime::caches,
+    programs::eager_ops,
     programs::kernel_product,
     programs::reordered_product,
     programs::matmul,

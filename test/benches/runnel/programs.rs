@@ -2,7 +2,7 @@
 
 use criterion::{BenchmarkId, Criterion, Throughput};
 use runnel::tensor::{ElementType, TensorType};
-use runnel::{Buffer, Client, Executable, Module};
+use runnel::{Buffer, Client, Executable, Module, Options, StableHlo};
 use runnel_test::{gauss_matvec, options, outer_matvec, tensor};
 
 pub fn inputs(client: &Client, executable: &Executable) -> Vec<Buffer> {
@@ -32,6 +32,26 @@ fn measure(
         group.throughput(Throughput::Elements(work(size) as u64));
         group.bench_function(BenchmarkId::new("run", size), |bencher| {
             bencher.iter(|| executable.run(&inputs).unwrap());
+        });
+    }
+    group.finish();
+}
+
+/// The fixed cost of a compilation, which an eager op pays at each new shape.
+pub fn eager_ops(criterion: &mut Criterion) {
+    let matrix = TensorType::new(ElementType::F32, [32, 32]);
+    let mut group = criterion.benchmark_group("compile_one_op");
+    for name in ["add", "sine", "dot"] {
+        let module = Module::build(name, &[matrix.clone(), matrix.clone()], |builder, x| {
+            Ok(vec![match name {
+                "add" => builder.apply(StableHlo::Add, x)?,
+                "sine" => builder.apply(StableHlo::Sine, &x[..1])?,
+                _ => builder.dot(x[0], x[1])?,
+            }])
+        });
+        let (module, options) = (module.unwrap(), Options::default());
+        group.bench_function(name, |bencher| {
+            bencher.iter(|| Client::default().compile(&module, &options).unwrap());
         });
     }
     group.finish();
