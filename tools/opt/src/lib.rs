@@ -27,6 +27,8 @@ pub fn registry() -> Registry {
 pub fn passes() -> Vec<Pass> {
     let mut passes = vec![runnel_core::cse(), runnel_core::dce()];
     passes.extend(runnel_stablehlo::passes());
+    passes.push(runnel_gradient::vjp_pass(Default::default()));
+    passes.push(runnel_gradient::grad_pass(Default::default()));
     passes.push(runnel_backend::partition_pass());
     passes.push(runnel_backend::expand_collectives(Default::default()));
     passes.push(runnel_legalize::stablehlo_to_ein(runnel_ein::FloatMode::default()));
