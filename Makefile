@@ -42,6 +42,7 @@ cargo-test: set-up-tests build
 	cargo test --release --locked --workspace
 
 lit: build
+	cargo build --release --locked --workspace --example kernels-opt
 	$(LLVM_PREFIX)/bin/lit --succinct --verbose lit-tests --param bin=$(BIN) --param llvm=$(LLVM_PREFIX)/bin
 
 # Runs the commands and the code that README.md and docs/ show.

@@ -2,7 +2,7 @@
 
     lit lit-tests --param bin=target/debug [--param llvm=FOLDER]
 
-`bin` holds runnel and runnel-opt. `llvm` holds FileCheck, not and split-file.
+`bin` holds runnel, runnel-opt and examples/kernels-opt. `llvm` holds FileCheck, not and split-file.
 """
 
 import os
@@ -31,4 +31,5 @@ config.suffixes = [".mlir"]
 config.excludes = ["Inputs"]
 config.test_source_root = str(root)
 config.test_exec_root = str(tools / "lit-tests")
-config.environment["PATH"] = os.pathsep.join([str(tools), llvm, config.environment["PATH"]])
+folders = [str(tools), str(tools / "examples"), llvm]
+config.environment["PATH"] = os.pathsep.join([*folders, config.environment["PATH"]])

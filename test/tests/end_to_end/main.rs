@@ -6,7 +6,11 @@ mod collectives;
 mod custom_calls;
 mod differential;
 mod faults;
+mod gradients;
+#[path = "../../../examples/kernels/tests/run.rs"]
+mod kernels_example;
 mod lowering;
+mod outside_dialects;
 mod partition;
 mod stages;
 mod streaming;

@@ -38,6 +38,8 @@
 //! | --- | --- |
 //! | Compile, with caches | [`Client`], [`ClientOptions`], [`Options`], [`Flags`] |
 //! | Run, donate, profile or cancel | [`Executable`], [`RunOptions`], [`Profile`], [`Monitor`] |
+//! | Differentiate | [`Module::vjp`], [`Module::grad`] |
+//! | Add ops | [`ir::dialect!`], [`Lowering`], [`Module::parse_with`] |
 //! | Move data | [`Device`], [`Buffer`], [`Layout`] |
 //! | Keep compiled code or a whole run | [`RnlFile`], [`Snapshot`] |
 //! | Add functions of your own | [`Extensions`], [`CustomCall`] |
@@ -54,6 +56,7 @@ mod error;
 mod executable;
 pub mod explain;
 mod flags;
+mod gradient;
 mod module;
 mod options;
 mod partition;

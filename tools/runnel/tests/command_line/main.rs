@@ -3,6 +3,7 @@
 mod check;
 mod dumps;
 mod explain;
+mod gradient;
 mod help;
 mod inputs;
 mod interruptions;

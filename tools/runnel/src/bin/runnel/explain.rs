@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 use runnel::{Client, Error, Flags, Result};
 
 use crate::inputs::Inputs;
-use crate::{Subject, print};
+use crate::{Gradient, Subject, print};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -22,6 +22,8 @@ Example:
 pub struct Explain {
     #[command(flatten)]
     subject: Subject,
+    #[command(flatten)]
+    gradient: Gradient,
     /// The form of the answer
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     format: Format,
@@ -36,7 +38,9 @@ impl Explain {
         let (program, mut options) = self.subject.open(&self.flags)?;
         let module = program.module()?;
         self.samples.sample(&module, &mut options)?;
-        let explanation = Client::new(self.flags.client_options(1)?).explain(&module, &options)?;
+        let client = self.flags.client_options(1)?;
+        let module = self.gradient.of(module, &options, &client)?;
+        let explanation = Client::new(client).explain(&module, &options)?;
         match self.format {
             Format::Text => print(explanation),
             Format::Json => {

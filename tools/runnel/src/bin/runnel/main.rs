@@ -2,6 +2,7 @@
 
 mod about;
 mod explain;
+mod gradient;
 mod inputs;
 mod memory;
 mod outputs;
@@ -18,6 +19,7 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use runnel::{Agreement, Client, Error, Flags, Options, Result, Snapshot};
 
+use crate::gradient::Gradient;
 use crate::inputs::Inputs;
 use crate::outputs::Outputs;
 use crate::program::Program;
@@ -98,6 +100,8 @@ Example:
 struct Compile {
     #[command(flatten)]
     subject: Subject,
+    #[command(flatten)]
+    gradient: Gradient,
     /// The file to write
     #[arg(short, long, value_name = "OUT.rnl")]
     output: PathBuf,
@@ -112,7 +116,9 @@ impl Compile {
         let (program, mut options) = self.subject.open(&self.flags)?;
         let module = program.module()?;
         self.samples.sample(&module, &mut options)?;
-        let rnl = Client::new(self.flags.client_options(1)?).compile_to_rnl(&module, &options)?;
+        let client = self.flags.client_options(1)?;
+        let module = self.gradient.of(module, &options, &client)?;
+        let rnl = Client::new(client).compile_to_rnl(&module, &options)?;
         let outputs = Outputs::new()?;
         outputs.write(&self.output, |out| out.write_all(&rnl))?;
         outputs.commit()

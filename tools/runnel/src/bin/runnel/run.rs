@@ -17,7 +17,7 @@ use runnel_io::StagedFile;
 use crate::inputs::{self, Inputs};
 use crate::outputs::Outputs;
 use crate::progress::Progress;
-use crate::{Subject, print, show};
+use crate::{Gradient, Program, Subject, print, show};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -27,6 +27,8 @@ use crate::{Subject, print, show};
 pub struct Run {
     #[command(flatten)]
     subject: Subject,
+    #[command(flatten)]
+    gradient: Gradient,
     #[command(flatten)]
     inputs: Inputs,
     /// Draw the inputs that are not given at random
@@ -72,7 +74,10 @@ impl Run {
         let (program, mut options) = self.subject.open(&self.flags)?;
         let module = program.module()?;
         let files = self.inputs.open(&module, &mut options, self.random_inputs)?;
-        let client = Client::new(self.flags.client_options(options.grid.processes())?);
+        let client = self.flags.client_options(options.grid.processes())?;
+        let module = self.gradient.of(module, &options, &client)?;
+        let program = if self.gradient.grad { Program::Source(module.clone()) } else { program };
+        let client = Client::new(client);
         let executable = program.load(&client, &options)?;
         let compile_time = started.elapsed();
         let arguments = inputs::load(files, &executable, self.seed)?;

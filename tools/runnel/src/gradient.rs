@@ -1,0 +1,47 @@
+//! Gradients of modules.
+
+use runnel_backend::call_target;
+use runnel_core::Diagnostic;
+
+use crate::{Extensions, Module, Options, Result, pipeline};
+
+type Transform = fn(&mut runnel_core::Module, &runnel_gradient::Options) -> Result<(), Diagnostic>;
+
+impl Module {
+    /// The vector-Jacobian product of the function that `options` compile. It takes that function's
+    /// arguments and then one cotangent for each float result, and gives one gradient for each
+    /// float argument.
+    ///
+    /// Dynamic shapes are fixed by [`Options::input_types`], which lists the original arguments.
+    /// `extensions` has the gradients of custom calls.
+    pub fn vjp(&self, options: &Options, extensions: &Extensions) -> Result<Self> {
+        self.differentiate(runnel_gradient::vjp, options, extensions)
+    }
+
+    /// [`Self::vjp`] of a function whose one float result is a real scalar, for the cotangent 1.
+    /// It takes the same arguments as that function.
+    pub fn grad(&self, options: &Options, extensions: &Extensions) -> Result<Self> {
+        self.differentiate(runnel_gradient::grad, options, extensions)
+    }
+
+    fn differentiate(
+        &self,
+        transform: Transform,
+        options: &Options,
+        extensions: &Extensions,
+    ) -> Result<Self> {
+        let mut chosen = runnel_gradient::Options::default();
+        chosen.entry = self.entry(options)?.name().into();
+        chosen.input_types = options.input_types.clone().unwrap_or_default();
+        self.ir().body.walk(&mut |op| {
+            let gradient = |target| Some((target, extensions.calls().get(target)?.gradient()?));
+            if let Some((target, gradient)) = call_target(op).and_then(gradient) {
+                chosen.custom_gradients.insert(target.into(), gradient.into());
+            }
+        });
+        let mut ir = self.ir().clone();
+        pipeline::keep_only(&mut ir, &chosen.entry);
+        pipeline::guarded(|| Ok(transform(&mut ir, &chosen)?))?;
+        Self::from_ir(&self.source().name, ir)
+    }
+}
