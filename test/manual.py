@@ -93,7 +93,9 @@ def run_rust(text: str, tools: Path) -> None:
     if "fn main(" not in text:
         text = f"fn main() -> Result<(), Box<dyn std::error::Error>> {{\n{text}\nOk(())\n}}"
     Path("block.rs").write_text(text)
-    crates = [f"--extern={it.stem.removeprefix('lib')}={it}" for it in tools.glob("librunnel*.rlib")]
+    crates = [
+        f"--extern={it.stem.removeprefix('lib')}={it}" for it in tools.glob("librunnel*.rlib")
+    ]
     llvm = Path(os.environ.get("LLVM_PREFIX", "/usr/lib/llvm-22"))
     search = [f"-Ldependency={tools / 'deps'}", f"-Lnative={llvm / 'lib'}"]
     execute(["rustc", "--edition=2024", "-Cstrip=symbols", *crates, *search, "block.rs"])

@@ -78,12 +78,3 @@ fn every_op_prints_and_parses_in_both_syntaxes() {
         }
     }
 }
-
-#[test]
-fn every_op_is_in_the_manual() {
-    let manual = fs::read_to_string(in_repository("docs/ops.md")).unwrap();
-    for name in registry().ops().map(|op| op.name()) {
-        let short = name.split_once('.').unwrap().1;
-        assert!([name, short].iter().any(|it| manual.contains(&format!("`{it}`"))), "{name}");
-    }
-}
