@@ -6,14 +6,14 @@ import shutil
 import sys
 from pathlib import Path
 
-from . import compare, compiling, report, scaling
+from . import compare, compiling, plugin, report, scaling
 from .records import BenchError, Effort
 from .summary import Floors
 from .workloads import GROUPS, PEERS
 
 ROOT = Path(__file__).resolve().parent.parent
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
-PARTS = ("compare", "scaling", "compiling", "report")
+PARTS = ("compare", "scaling", "compiling", "plugin", "report")
 
 
 def floor(text: str) -> dict[str, float]:
@@ -46,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
         "python -m bench", description="Time Runnel beside its peers, and write up the results."
     )
     add = parser.add_argument
-    add("part", nargs="?", choices=PARTS, help="default: all four, in this order")
+    add("part", nargs="?", choices=PARTS, help="default: all, in this order")
     add("names", nargs="*", help="the workloads, groups or programs (default: all)")
     add("--runnel", type=Path, default=TARGET / "release" / "runnel", help="the executable")
     add("--results", type=Path, default=TARGET / "bench", help="the folder of raw results")
@@ -97,6 +97,8 @@ def run(options: argparse.Namespace) -> list[str]:
         )
     if "compiling" in parts:
         shortfalls += compiling.run(options.names, options.small, runnel, options.results)
+    if "plugin" in parts:
+        shortfalls += plugin.run(runnel, effort, options.results)
     if "report" in parts:
         report.write(options.results, options.docs)
     return shortfalls

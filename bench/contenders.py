@@ -50,7 +50,8 @@ def run_xla(function: Callable, inputs: Arrays, effort: Effort) -> Outcome:
     compile_seconds = time.perf_counter() - start
     on_device = jax.device_put(inputs)
     measurement, results = _timed(lambda: compiled(*on_device), effort, compile_seconds)
-    measurement.temp_bytes = compiled.memory_analysis().temp_size_in_bytes
+    if memory := compiled.memory_analysis():
+        measurement.temp_bytes = memory.temp_size_in_bytes
     return measurement, results
 
 

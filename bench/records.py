@@ -120,7 +120,28 @@ class Compiling:
     programs: list[Growth]
 
 
-def save(folder: Path, record: Comparison | Scaling | Compiling) -> None:
+@dataclass
+class Pair:
+    """The seconds that something takes through the plugin for JAX, and another way."""
+
+    name: str
+    ours: float
+    other: float
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.other
+
+
+@dataclass
+class Overheads:
+    machine: str
+    workloads: list[Pair]  # beside `runnel run`
+    repeated: list[Pair]  # eager ops, beside JAX's CPU back end
+    first_calls: list[Pair]  # the same ops at a new shape
+
+
+def save(folder: Path, record: Comparison | Scaling | Compiling | Overheads) -> None:
     path = _path(folder, type(record))
     folder.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".draft")
@@ -158,6 +179,14 @@ def load_compiling(folder: Path) -> Compiling | None:
         return Compiling(fields["machine"], [growth(it) for it in fields["programs"]])
 
     return _load(_path(folder, Compiling), compiling)
+
+
+def load_overheads(folder: Path) -> Overheads | None:
+    def overheads(fields: dict[str, Any]) -> Overheads:
+        machine = fields.pop("machine")
+        return Overheads(machine, **{key: [Pair(**it) for it in fields[key]] for key in fields})
+
+    return _load(_path(folder, Overheads), overheads)
 
 
 def _path(folder: Path, kind: type) -> Path:

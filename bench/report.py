@@ -2,10 +2,11 @@
 
 from html import escape
 from pathlib import Path
+from statistics import median
 
 from . import compiling, plot, records
 from .compare import describe_peaks
-from .records import RUNNEL, BenchError, Comparison, Compiling, Measurement, Row, Scaling
+from .records import RUNNEL, BenchError, Comparison, Compiling, Measurement, Overheads, Row, Scaling
 from .summary import duration, growth, share_of_peak, size, speed_up, summarise
 from .workloads import LABELS, PEERS
 
@@ -24,6 +25,10 @@ def write(results: Path, docs: Path) -> None:
         parts["compiling"] = _compiling(compilations)
     if not parts:
         raise BenchError(f"{results} has no results: run `compare`, `scaling` or `compiling`")
+    if overheads := records.load_overheads(results):
+        parts["plugin"] = _plugin(overheads)
+    if not parts:
+        raise BenchError(f"{results} has no results: run another part first")
     page = docs / "performance.md"
     text = page.read_text(encoding="utf-8")
     for name, paragraphs in parts.items():
@@ -91,6 +96,21 @@ def _peaks(comparison: Comparison) -> list[str]:
         lines.append([f"`{row.name}`", f"{share:.0%} of {peak}", *counts])
     header = ["Workload", "Share of the peak", "Operations", "Counted as", "Bytes"]
     return [describe_peaks(comparison.peaks), _table(header, lines)]
+
+
+def _plugin(overheads: Overheads) -> list[str]:
+    ratios = sorted((it.ratio, it.name) for it in overheads.workloads)
+    eager = [
+        [f"`{it.name}`", *map(duration, (it.ours, it.other, first.ours, first.other))]
+        for it, first in zip(overheads.repeated, overheads.first_calls, strict=True)
+    ]
+    return [
+        f"The {len(ratios)} workloads that run for over 10 ms take from {ratios[0][0]:.2f} to "
+        f"{ratios[-1][0]:.2f} times (`{ratios[-1][1]}`) as long through `jax.jit` as in "
+        f"`runnel run`. The median is {median(ratio for ratio, _ in ratios):.2f}.",
+        _table(["Eager op", "Repeated", "With XLA", "First call", "With XLA"], eager),
+        f"Machine: {escape(overheads.machine)}.",
+    ]
 
 
 def _scaling(scaling: Scaling) -> list[str]:

@@ -27,7 +27,8 @@ def sqdist_by_matmul(x: Array, y: Array) -> Array:
 
 def sqdist_to(point: Array, columns: Array) -> Array:
     """Distances from one point to all of `columns` (D x M), in the layout XLA vectorises."""
-    return sum((point[d] - columns[d]) ** 2 for d in range(len(columns)))
+    first, *rest = ((point[d] - columns[d]) ** 2 for d in range(len(columns)))
+    return sum(rest, first)
 
 
 def lazy_sqdist(x: np.ndarray, y: np.ndarray) -> Any:
