@@ -5,15 +5,18 @@ CARGO_TARGET_DIR ?= target
 BIN := $(abspath $(CARGO_TARGET_DIR))/release
 VENV := $(abspath $(CARGO_TARGET_DIR))/venv
 BENCH_VENV := $(abspath $(CARGO_TARGET_DIR))/bench-venv
+WHEELS := $(abspath $(CARGO_TARGET_DIR))/wheels
+INSTALL_WHEEL = -m pip install --quiet --disable-pip-version-check --no-deps --force-reinstall $(WHEELS)/*.whl
 PYTHON := $(BENCH_VENV)/bin/python
-PYTHON_FILES = $(shell find . -name '*.py' -not -path './target/*' -not -path './.*')
+PYTHON_FILES = $(shell find . -name '*.py' -not -path '*/target/*' -not -path './.*' -not -path '*/tests/*')
 
 export LLVM_PREFIX VENV
 export MLIR_SYS_220_PREFIX := $(LLVM_PREFIX)
 export TABLEGEN_220_PREFIX := $(LLVM_PREFIX)
 export LLVM_SYS_221_PREFIX := $(LLVM_PREFIX)
 
-.PHONY: build demo dist test lint cargo-test lit manual-test archive-test fuzz bench microbench set-up set-up-tests
+.PHONY: build demo dist wheel test lint cargo-test lit jax-test manual-test archive-test fuzz bench
+.PHONY: microbench set-up set-up-tests install-wheel
 .NOTPARALLEL:
 
 # Leaves runnel and runnel-opt in target/release.
@@ -28,7 +31,13 @@ demo: build
 dist: build
 	scripts/dist $(BIN) $(CARGO_TARGET_DIR)/dist
 
-test: lint cargo-test lit manual-test archive-test
+# The plugin for JAX, as a Python package that needs no LLVM.
+wheel: build
+	@scripts/set-up wheel
+	rm -f $(WHEELS)/runnel_jax-*.whl
+	cd tools/jax && RUNNEL_PLUGIN=$(BIN)/librunnel_pjrt.so $(VENV)/bin/hatchling build -t wheel -d $(WHEELS)
+
+test: lint cargo-test lit jax-test manual-test archive-test
 
 lint: set-up-tests
 	cargo fmt --all --check
@@ -45,8 +54,15 @@ lit: build
 	cargo build --release --locked --workspace --example kernels-opt
 	$(LLVM_PREFIX)/bin/lit --succinct --verbose lit-tests --param bin=$(BIN) --param llvm=$(LLVM_PREFIX)/bin
 
+install-wheel: set-up-tests wheel
+	$(VENV)/bin/python $(INSTALL_WHEEL)
+
+# Compares the installed wheel with JAX's CPU back end.
+jax-test: install-wheel
+	$(VENV)/bin/pytest --quiet --numprocesses auto tools/jax/tests
+
 # Runs the commands and the code that README.md and docs/ show.
-manual-test: set-up-tests build
+manual-test: install-wheel
 	$(VENV)/bin/python -B test/manual.py --bin $(BIN)
 
 archive-test: build
@@ -58,8 +74,9 @@ fuzz: set-up
 	RUNNEL_FUZZ_SEEDS=$(SEEDS) cargo test --release --locked --workspace --test end_to_end differential -- --nocapture
 
 # Times Runnel beside its peers, and rewrites docs/performance.md, which says what ARGS may hold.
-bench: build
+bench: wheel
 	@BENCH_VENV=$(BENCH_VENV) PYTHON=$(PYTHON) scripts/set-up bench
+	$(PYTHON) $(INSTALL_WHEEL)
 	$(PYTHON) -m bench --runnel $(BIN)/runnel --results $(CARGO_TARGET_DIR)/bench $(ARGS)
 
 microbench: set-up

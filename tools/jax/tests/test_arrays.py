@@ -63,11 +63,10 @@ def test_a_donated_array_is_updated_in_place():
 def test_copies_between_devices_platforms_and_memories():
     first, second = jax.devices()[:2]
     x = jax.device_put(CUBE, first)
-    pinned = jax.sharding.SingleDeviceSharding(first, memory_kind="pinned_host")
-    for target in (second, jax.devices("cpu")[0], pinned):
+    for target in (second, jax.devices("cpu")[0], x.sharding.with_memory_kind("pinned_host")):
         moved = jax.device_put(x, target)
         assert target in (moved.device, moved.sharding)
-        np.testing.assert_array_equal(jax.device_put(moved, first), CUBE)
+        np.testing.assert_array_equal(jax.device_put(moved, x.sharding), CUBE)
     assert (jax.device_put(x, second) + 1).device == second
     assert jax.device_put(x, may_alias=False).unsafe_buffer_pointer() != x.unsafe_buffer_pointer()
 

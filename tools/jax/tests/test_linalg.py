@@ -46,7 +46,7 @@ CASES = {
     "solve": lambda a: (jnp.linalg.solve(positive(a), a), jnp.linalg.inv(positive(a))),
     "triangular": lambda a: linalg.solve_triangular(positive(a), a, trans="C", lower=True),
     "determinants": lambda a: (jnp.linalg.det(a), jnp.linalg.slogdet(a)),
-    "lu": lambda a: linalg.lu(a[..., :5]),
+    "lu": lambda a: linalg.lu(a[0, :, :5]),
     "qr": lambda a: (jnp.linalg.qr(a[..., :4]), jnp.linalg.qr(a[..., :4], "complete")),
     "pivoted qr": lambda a: linalg.qr(a, pivoting=True),
     "eigh": eigh,

@@ -21,8 +21,8 @@ def each(module, names):
 REAL = "abs cbrt ceil deg2rad floor isfinite isinf isnan negative rint sign signbit trunc i0"
 ANALYTIC = """arccos arcsin arcsinh arctan arctanh cos cosh exp exp2 expm1 log log10 log1p log2
     reciprocal sin sinc sinh sqrt square tan tanh angle conj real imag"""
-BINARY = """add subtract multiply divide arctan2 copysign floor_divide fmax fmin fmod heaviside hypot
-    logaddexp logaddexp2 maximum minimum remainder equal less greater_equal isclose"""
+BINARY = """add subtract multiply divide arctan2 copysign floor_divide fmax fmin fmod heaviside
+    hypot logaddexp logaddexp2 maximum minimum remainder equal less greater_equal isclose"""
 REDUCTIONS = """sum prod mean var std min max argmin argmax any all ptp median cumsum cumprod sort
     argsort count_nonzero flip"""
 NAN_REDUCTIONS = (

@@ -24,9 +24,10 @@ def explain(
     """
     jitted = function if isinstance(function, jax.stages.Wrapped) else jax.jit(function)
     args, kwargs = jax.tree.map(_detach, (args, kwargs))
+    options: dict[str, Any] = {**(compiler_options or {}), "runnel_explain": True}
     with jax.default_device(jax.devices(_library.PLATFORM)[0]):
         lowered = jitted.lower(*args, **kwargs)
-        compiled = lowered.compile({**(compiler_options or {}), "runnel_explain": True})
+        compiled = lowered.compile(options)
     analysis: Any = compiled.cost_analysis()
     return Explanation(analysis["explanation text"], json.loads(analysis["explanation"]))
 

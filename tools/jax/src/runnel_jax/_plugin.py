@@ -29,13 +29,13 @@ def initialize() -> None:
 def _settings() -> dict[str, str | int]:
     """What the script has asked of JAX's CPU back end. RUNNEL_FLAGS takes precedence."""
     settings: dict[str, str | int] = {}
-    flags = os.environ.get("XLA_FLAGS", "")
+    config, flags = jax.config.values, os.environ.get("XLA_FLAGS", "")
     counts = re.findall(r"--xla_force_host_platform_device_count=(\d+)", flags)
-    if jax.config.jax_num_cpu_devices > 0:
-        settings["devices"] = jax.config.jax_num_cpu_devices
+    if config["jax_num_cpu_devices"] > 0:
+        settings["devices"] = config["jax_num_cpu_devices"]
     elif counts:
         settings["devices"] = int(counts[-1])
-    cache = jax.config.jax_compilation_cache_dir
-    if cache and jax.config.jax_enable_compilation_cache and "://" not in cache:
+    cache = config["jax_compilation_cache_dir"]
+    if cache and config["jax_enable_compilation_cache"] and "://" not in cache:
         settings["cache_dir"] = os.path.join(os.path.abspath(cache), _library.PLATFORM)
     return settings
