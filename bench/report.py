@@ -23,8 +23,6 @@ def write(results: Path, docs: Path) -> None:
         parts["scaling"] = _scaling(scaling)
     if compilations := records.load_compiling(results):
         parts["compiling"] = _compiling(compilations)
-    if not parts:
-        raise BenchError(f"{results} has no results: run `compare`, `scaling` or `compiling`")
     if overheads := records.load_overheads(results):
         parts["plugin"] = _plugin(overheads)
     if not parts:
