@@ -9,9 +9,10 @@ use runnel_ein::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::overwrite;
 use crate::Effort;
 use crate::cost::{LAUNCH, PRIVATE_CACHE, SHORT_AXIS, byte_cost, long_reductions, reduced_vars};
-use crate::program::{Block, Id, Kind, Statement, Values};
+use crate::program::{Block, Id, Statement, Values};
 use crate::report::Fate;
 
 /// A kernel stops growing at about this many nodes, which bounds the time to compile it.
@@ -22,12 +23,6 @@ const MOST_NODES_WHEN_FORCED: usize = 20_000;
 
 /// An ordered kernel may not be vector code, so it takes in only this much work for each element.
 const MOST_WORK_IN_ORDER: f64 = 4.0;
-
-/// A part of a tensor is small if the tensor is this many times larger.
-const SMALL_PART: usize = 8;
-
-/// Storing a part costs about as much as copying this many bytes, however small it is.
-const FEWEST_PART_BYTES: usize = 128;
 
 /// One distinct index at which a formula reads the definition.
 struct Site {
@@ -161,8 +156,12 @@ fn inline(block: &mut Block, values: &mut Values, decide: impl Fn(&Candidate, &V
             statement.outputs.iter().filter_map(|id| readers.get(id)).flatten().copied().collect();
         users.sort_unstable();
         users.dedup();
+        let forces_copy = statement.operands().iter().any(|&id| {
+            let is_read_late = overwriters.get(&id).is_some_and(|at| users.last() >= Some(at));
+            is_read_late && overwrite::is_small_part(statement, id, values)
+        });
         let is_virtual = !statement.outputs.iter().any(|id| must_exist.contains(id))
-            && !forces_copy(statement, &users, &overwriters, values)
+            && !forces_copy
             && candidate(statement, users.iter().map(|user| &later[user - at - 1]))
                 .is_some_and(|candidate| candidate.sites.is_empty() || decide(&candidate, values));
         if is_virtual {
@@ -174,30 +173,13 @@ fn inline(block: &mut Block, values: &mut Values, decide: impl Fn(&Candidate, &V
         } else {
             users = vec![at];
             must_exist.extend(statement.whole_inputs().iter().copied().chain(statement.captures()));
-            if matches!(statement.kind, Kind::Update(_) | Kind::While) {
-                for &id in statement.whole_inputs() {
-                    overwriters.entry(id).or_insert(at);
-                }
+            for &id in overwrite::targets(statement) {
+                overwriters.entry(id).or_insert(at);
             }
         }
         statement.operands().iter().for_each(|&id| readers.entry(id).or_default().extend(&users));
     }
     block.remove_dead();
-}
-
-/// Whether inlining a small part of a tensor would read it once it is being overwritten, so that all
-/// of it had to be copied. A loop that changes one row a turn would then take quadratic time.
-fn forces_copy(
-    statement: &Statement,
-    users: &[usize],
-    overwriters: &FxHashMap<Id, usize>,
-    values: &Values,
-) -> bool {
-    let own = statement.outputs.iter().map(|&id| values.bytes(id)).fold(0, usize::saturating_add);
-    statement.operands().iter().any(|id| {
-        let is_read_late = overwriters.get(id).is_some_and(|at| users.last() >= Some(at));
-        is_read_late && values.bytes(*id) / SMALL_PART >= own.max(FEWEST_PART_BYTES)
-    })
 }
 
 fn candidate<'a>(

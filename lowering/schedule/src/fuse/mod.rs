@@ -2,6 +2,7 @@
 
 mod inline;
 mod online;
+mod overwrite;
 mod rounding;
 mod siblings;
 mod sink;
@@ -17,6 +18,7 @@ pub use siblings::share_sweeps;
 /// rounding. From here on, a value that is computed in two places has the same bits in both.
 pub fn join(body: &mut Block, values: &mut Values, float: FloatMode) {
     body.each_block(&mut |block| {
+        overwrite::read_first(block, values);
         inline::without_duplication(block, values);
         for statement in &mut block.statements {
             statement.map_formula(|it| {
