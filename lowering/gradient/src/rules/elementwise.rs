@@ -90,6 +90,25 @@ pub fn multiply<'e>(sweep: &mut Sweep<'e>, site: &Site<'e>) -> Outcome {
     Ok(())
 }
 
+pub fn divide<'e>(sweep: &mut Sweep<'e>, site: &Site<'e>) -> Outcome {
+    let ([x, z, g], y) = (site.first(), site.operands[1]);
+    sweep.give(x, g / y);
+    match one_plus_exp(&sweep.activity, y.value).map(|u| sweep.emitter.term(u)) {
+        Some(u) => sweep.give(u, -(g * (z * u.map(StableHlo::Logistic)))),
+        None => sweep.give(y, -(g / y * z)),
+    }
+    Ok(())
+}
+
+/// The `u` of `1 + exp(u)`, which is the divisor of a sigmoid as JAX writes it. Where that
+/// overflows, the rules for its ops would multiply infinity by zero.
+fn one_plus_exp(activity: &Activity<'_>, sum: Value) -> Option<Value> {
+    let &[a, b] = activity.made_by(StableHlo::Add, sum)? else { return None };
+    let is_one = |value| activity.splat(value).is_some_and(|it| it == Scalar::one(it.ty()));
+    let [_, power] = [[a, b], [b, a]].into_iter().find(|&[one, _]| is_one(one))?;
+    Some(activity.made_by(StableHlo::Exponential, power)?[0])
+}
+
 pub fn power<'e>(sweep: &mut Sweep<'e>, site: &Site<'e>) -> Outcome {
     let ([x, z, g], y) = (site.first(), site.operands[1]);
     match sweep.activity.splat(y.value).map(Scalar::to_complex) {

@@ -81,7 +81,6 @@ fn stablehlo<'e>(kind: StableHlo) -> Rule<'e> {
 
         Atan2 => Binary(elementwise::atan2),
         Complex => Binary(|_, _, g| [g.real(), -g.imaginary()]),
-        Divide => Binary(|[_, y], z, g| [g / y, -(g / y * z)]),
         Maximum => {
             Binary(|[x, y], _, g| elementwise::extreme(y.below(x), x.equals(y), x.below(y), g))
         }
@@ -92,6 +91,7 @@ fn stablehlo<'e>(kind: StableHlo) -> Rule<'e> {
         Subtract => Binary(|_, _, g| [g, -g]),
         Add => By(elementwise::add),
         Clamp => By(elementwise::clamp),
+        Divide => By(elementwise::divide),
         Multiply => By(elementwise::multiply),
         Power => By(elementwise::power),
         Select => By(elementwise::select),

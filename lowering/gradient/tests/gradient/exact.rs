@@ -83,6 +83,20 @@ fn log_add_exp_is_smooth_at_ties() {
 }
 
 #[test]
+fn a_sigmoid_that_is_written_out_is_flat_where_it_overflows() {
+    let function = "(%x: !v) -> !v {
+        %one = stablehlo.constant dense<1.0> : !v
+        %0 = stablehlo.negate %x : !v
+        %1 = stablehlo.exponential %0 : !v
+        %2 = stablehlo.add %one, %1 : !v
+        %3 = stablehlo.divide %one, %2 : !v
+        return %3 : !v
+    }";
+    let found = gradients(function, &[&[0.0, -900.0, 900.0, f64::NEG_INFINITY]]);
+    assert_eq!(found, [[0.25, 0.0, 0.0, 0.0]]);
+}
+
+#[test]
 fn a_triangular_matrix_has_a_gradient_through_q() {
     // To first order, the `q` of `I + e` is `I` plus the skew matrix with the lower part of `e`.
     let function = "(%a: tensor<2x2xf64>) -> tensor<2x2xf64> {

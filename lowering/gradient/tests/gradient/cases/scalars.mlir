@@ -64,6 +64,14 @@ func.func @log_add_exp(%a: !r, %b: !r) -> !r {
   return %6 : !r
 }
 
+func.func @gate(%x: !r, %y: !r) -> !r {
+  %one = stablehlo.constant dense<1.0> : !r
+  %0 = stablehlo.exponential %y : !r
+  %1 = stablehlo.add %0, %one : !r
+  %2 = stablehlo.divide %x, %1 : !r
+  return %2 : !r
+}
+
 func.func @map(%x: !r, %y: !r, %scale: !s) -> !r {
   %0 = "stablehlo.map"(%x, %y) ({
   ^bb0(%a: !s, %b: !s):
