@@ -105,6 +105,10 @@ pub(crate) fn total_cost(instructions: &[Instruction]) -> Cost {
     instructions.iter().fold(0, |total, instruction| total.saturating_add(instruction.cost))
 }
 
+fn total_bytes(sizes: [&[usize]; 2]) -> usize {
+    sizes.into_iter().flatten().fold(0, |total, &size| total.saturating_add(size))
+}
+
 fn require(holds: bool, fault: &str) -> Result<(), Error> {
     if holds { Ok(()) } else { Err(Error::InvalidProgram(fault.into())) }
 }
@@ -278,7 +282,7 @@ impl Builder<'_> {
         )?;
         let workspaces = self.buffer(workspace)?.bytes.checked_div(call.workspace_bytes);
         let operations = call.operations();
-        let bytes = call.input_bytes.iter().chain(&call.output_bytes).sum();
+        let bytes = total_bytes([&call.input_bytes, &call.output_bytes]);
         let cost = 100 + operations / LIBRARY_RATE + bytes as u64 / KERNEL_RATE;
         let split = Split::new(call.items, cost, workspaces.unwrap_or(usize::MAX));
         let site = self.site(&call.name(), operations, bytes);
@@ -296,7 +300,7 @@ impl Builder<'_> {
         let [read, written] = [&call.operands, &call.results]
             .map(|types| Vec::from_iter(types.iter().map(TensorType::bytes)));
         let buffers = self.arguments(buffers, [&read, &written])?;
-        let bytes = read.iter().chain(&written).sum();
+        let bytes = total_bytes([&read, &written]);
         let cost = 100 + operations.saturating_add(bytes as u64) / KERNEL_RATE;
         let (site, callee) = (self.site(name, operations, bytes), Callee::Custom(Box::new(call)));
         Ok((cost, Action::Call(Call { site, buffers, split: Split::new(1, cost, 1), callee })))

@@ -1,8 +1,10 @@
 //! Compiled code as plain data: what a back end produces and the runtime runs.
 
+use std::cell::Cell;
+
 use runnel_library::{CustomRoutine, Routine};
 use runnel_tensor::{Tensor, TensorType};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::Error;
 
@@ -133,10 +135,12 @@ pub enum Step {
     /// Runs `condition`, and then `body` if the flag is set, until it is not.
     While {
         /// The steps that write the flag.
+        #[serde(deserialize_with = "nested")]
         condition: Vec<Step>,
         /// A buffer with one `i1`.
         flag: BufferId,
         /// The steps of one iteration.
+        #[serde(deserialize_with = "nested")]
         body: Vec<Step>,
     },
     /// Runs one of several branches.
@@ -144,6 +148,7 @@ pub enum Step {
         /// A buffer with one `i32`. A value out of range means the last branch.
         index: BufferId,
         /// The steps of each branch.
+        #[serde(deserialize_with = "nested")]
         branches: Vec<Vec<Step>>,
     },
     /// Runs `body` for each iteration in `0..count`.
@@ -163,6 +168,7 @@ pub enum Step {
         /// The number of chunks.
         chunks: usize,
         /// The steps of one iteration.
+        #[serde(deserialize_with = "nested")]
         body: Vec<Step>,
     },
     /// Calls a function from outside, on one thread. It is found by name when the program is loaded.
@@ -194,4 +200,19 @@ impl Site {
     pub fn error(&self, message: &dyn std::fmt::Display) -> Error {
         Error::Located(format!("{}{message}{}", self.before, self.after))
     }
+}
+
+/// Reads the steps inside another. A stored program could otherwise nest until the stack ran out.
+fn nested<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    const DEEPEST: usize = 256;
+    thread_local! {
+        static DEPTH: Cell<usize> = const { Cell::new(0) };
+    }
+    if DEPTH.get() == DEEPEST {
+        return Err(serde::de::Error::custom("its steps are nested too deep"));
+    }
+    DEPTH.set(DEPTH.get() + 1);
+    let steps = T::deserialize(deserializer);
+    DEPTH.set(DEPTH.get() - 1);
+    steps
 }
