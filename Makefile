@@ -16,7 +16,7 @@ export TABLEGEN_220_PREFIX := $(LLVM_PREFIX)
 export LLVM_SYS_221_PREFIX := $(LLVM_PREFIX)
 
 .PHONY: build demo dist wheel test lint cargo-test lit jax-test manual-test archive-test fuzz bench
-.PHONY: microbench set-up set-up-tests install-wheel
+.PHONY: fuzz-readers microbench set-up set-up-tests install-wheel
 .NOTPARALLEL:
 
 # Leaves runnel and runnel-opt in target/release.
@@ -72,6 +72,12 @@ archive-test: build
 SEEDS ?= 1000..21000
 fuzz: set-up
 	RUNNEL_FUZZ_SEEDS=$(SEEDS) cargo test --release --locked --workspace --test end_to_end differential -- --nocapture
+
+# Feeds each reader of files with damaged ones, for FUZZ_SECONDS each.
+READERS ?= text bytecode rules rnl snapshot
+FUZZ_SECONDS ?= 600
+fuzz-readers:
+	scripts/fuzz $(FUZZ_SECONDS) $(READERS)
 
 # Times Runnel beside its peers, and rewrites docs/performance.md, which says what ARGS may hold.
 bench: wheel
