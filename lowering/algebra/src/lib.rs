@@ -18,6 +18,7 @@
 //! # Ok::<(), runnel_core::Diagnostic>(())
 //! ```
 
+mod calls;
 mod census;
 mod cost;
 mod definitions;
@@ -33,6 +34,6 @@ mod space;
 mod term;
 
 pub use census::Census;
-pub use pass::{Options, Price, optimize, pass};
+pub use pass::{Options, Price, optimize, pass, pass_with};
 pub use report::{Report, Rewrite};
 pub use rules::Rules;

@@ -2,7 +2,9 @@
 
 use runnel_core::{Builtin, Diagnostic, Location, Module, Pass};
 use runnel_ein::FloatMode;
+use runnel_library::CustomCalls;
 
+use crate::calls::{self, use_calls};
 use crate::emit::Edit;
 use crate::program::Program;
 use crate::report::{Report, describe};
@@ -31,11 +33,29 @@ pub struct Options<'a> {
 /// Every other op stays exactly as it was.
 pub fn optimize(module: &mut Module, options: &Options<'_>) -> Report {
     let mut report = Report::default();
+    let has_calls = options.rules.iter().any(|rule| rule.callee.is_some());
     for position in 0..module.body.ops.len() {
-        if module.body.ops[position].is(Builtin::Func)
-            && let Some(better) = optimize_function(module, position, options, &mut report)
-        {
-            *module = better;
+        if !module.body.ops[position].is(Builtin::Func) {
+            continue;
+        }
+        let reorder = |module: &mut Module, report: &mut Report| {
+            if let Some(better) = optimize_function(module, position, options, report) {
+                *module = better;
+            }
+        };
+        // Reordering can show a call's pattern and can hide it, so the calls go before and after.
+        let mut other = has_calls.then(|| (module.clone(), report.clone()));
+        reorder(module, &mut report);
+        let Some((early, early_report)) = &mut other else { continue };
+        report.rewrites.extend(use_calls(module, position, options));
+        let rewrites = use_calls(early, position, options);
+        if !rewrites.is_empty() {
+            early_report.rewrites.extend(rewrites);
+            reorder(early, early_report);
+            if calls::price(early, position, options) < calls::price(module, position, options) {
+                std::mem::swap(module, early);
+                std::mem::swap(&mut report, early_report);
+            }
         }
     }
     report
@@ -53,7 +73,8 @@ fn optimize_function(
     let images = decompose(&mut space, &program);
     let pinned = images.iter().zip(&program.tensors).filter(|(_, tensor)| tensor.pinned);
     let needed: Vec<_> = pinned.map(|(image, _)| image.access.class).collect();
-    let rules: Vec<_> = Rules::built_in().iter().chain(options.rules.iter()).collect();
+    let rules = Rules::built_in().iter().chain(options.rules.iter());
+    let rules: Vec<_> = rules.filter(|rule| rule.callee.is_none()).collect();
     report.reached_limit |= saturate(&mut space, &rules, &needed);
 
     let menu = Menu::new(&program, &space, &images);
@@ -84,10 +105,15 @@ fn optimize_function(
 
 /// The pass `algebra`. Its options are `float=MODE` and any number of `rules=FILE`.
 pub fn pass() -> Pass {
+    pass_with(CustomCalls::default())
+}
+
+/// [`pass`], whose rules may name `calls`.
+pub fn pass_with(calls: CustomCalls) -> Pass {
     let description = "Finds a cheaper order of evaluation (options: float=MODE rules=FILE)";
-    Pass::with_options("algebra", description, |module, text| {
+    Pass::with_options("algebra", description, move |module, text| {
         let error = |message: String| Diagnostic::new(&Location::unknown(), message);
-        let mut options = Options::default();
+        let mut options = Options { rules: Rules::new(calls.clone()), ..Options::default() };
         for option in text.split([' ', ',']).filter(|option| !option.is_empty()) {
             match option.split_once('=') {
                 Some(("float", mode)) => {

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::emit::Edit;
 use crate::notation::Notation;
+use crate::program::Program;
 use crate::select::{Selection, Way};
 use crate::space::Origin;
 
@@ -50,7 +51,7 @@ pub fn describe(
     selection: &Selection<'_>,
     edit: &Edit,
 ) -> Vec<Rewrite> {
-    let mut names = Names::new(module, function, selection);
+    let mut names = Names::new(module, function, selection.menu.program);
     let mut uses: FxHashMap<usize, usize> = edit.replaced.iter().map(|it| (it.1, 1)).collect();
     for definition in &edit.definitions {
         for (_, load) in definition.formula.loads() {
@@ -140,14 +141,14 @@ fn rules(selection: &Selection<'_>, tensor: usize) -> Vec<String> {
 }
 
 /// Names for tensors: those that the program gave its arguments, `result0`, and then `t1`.
-struct Names {
+pub struct Names {
     names: FxHashMap<usize, String>,
     taken: FxHashSet<String>,
     temporaries: usize,
 }
 
 impl Names {
-    fn new(module: &Module, function: &Operation, selection: &Selection<'_>) -> Self {
+    pub fn new(module: &Module, function: &Operation, program: &Program<'_>) -> Self {
         let body = &function.regions[0];
         let mut by_value = FxHashMap::default();
         for (position, &value) in body.returned().iter().enumerate().rev() {
@@ -161,7 +162,7 @@ impl Names {
                 module.value_name(value).filter(is_word).filter(|it| taken.insert(it.to_string()));
             by_value.insert(value, given.map_or_else(|| format!("arg{position}"), str::to_owned));
         }
-        let tensors = selection.menu.program.tensors.iter().enumerate();
+        let tensors = program.tensors.iter().enumerate();
         let names = tensors.filter_map(|(number, it)| Some((number, by_value.remove(&it.value)?)));
         Self { names: names.collect(), taken, temporaries: 0 }
     }
@@ -175,7 +176,7 @@ impl Names {
         self.names.insert(tensor, name);
     }
 
-    fn name(&mut self, tensor: usize) -> String {
+    pub fn name(&mut self, tensor: usize) -> String {
         while !self.has(tensor) {
             self.temporaries += 1;
             let name = format!("t{}", self.temporaries);

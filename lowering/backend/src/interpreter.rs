@@ -13,7 +13,7 @@ use runnel_stablehlo::{StableHlo, is_built_in_call};
 use runnel_tensor::{Tensor, TensorType};
 use rustc_hash::FxHashSet;
 
-use crate::{Backend, Compiled, Observer, call_target, flatten};
+use crate::{call_target, flatten};
 
 /// Runs a module of any dialect one op at a time, as it is written.
 #[derive(Clone, Debug)]
@@ -24,13 +24,9 @@ pub struct InterpreterBackend {
     pub calls: CustomCalls,
 }
 
-impl Backend for InterpreterBackend {
-    fn compile(
-        &self,
-        module: Module,
-        entry: &str,
-        _: Option<Observer<'_>>,
-    ) -> Result<Compiled, Diagnostic> {
+impl InterpreterBackend {
+    /// Makes code of the function `entry`.
+    pub fn compile(&self, module: Module, entry: &str) -> Result<Arc<dyn Code>, Diagnostic> {
         let missing =
             || Diagnostic::new(&module.location, format!("there is no function @{entry}"));
         let function = module.function(entry).ok_or_else(missing)?;
@@ -43,7 +39,7 @@ impl Backend for InterpreterBackend {
                 .collect()
         };
         let signature = function.signature();
-        Ok(Compiled::Code(Arc::new(Interpreted {
+        Ok(Arc::new(Interpreted {
             parameters: tensors(&signature.inputs)?,
             results: tensors(&signature.results)?,
             inputs: signature.inputs.clone(),
@@ -51,7 +47,7 @@ impl Backend for InterpreterBackend {
             memory_limit: self.memory_limit,
             calls: self.calls.clone(),
             module,
-        })))
+        }))
     }
 }
 

@@ -13,7 +13,7 @@ mod simplify;
 use runnel_core::{Diagnostic, Pass};
 use runnel_ein::FloatMode;
 
-pub use convert::legalize;
+pub use convert::{EARLIER_RANDOM_OPS, legalize};
 pub use simplify::simplify;
 
 /// The pass that calls [`legalize`]. Its option, if it is given one, replaces `mode`.

@@ -37,8 +37,18 @@ impl Buffer {
     }
 
     /// The content, for reading in place. It stays valid and unchanged while the future lives,
-    /// even if the buffer is donated or deleted.
+    /// even if the buffer is donated or deleted. From a device with memory of its own, it is a copy.
     pub fn contents(&self) -> Result<Future<Memory>, Error> {
+        let stored = self.stored()?;
+        if !self.device().is_remote_for(self.ty()) {
+            return Ok(stored);
+        }
+        let (device, ty) = (self.device().clone(), self.ty().clone());
+        self.device().on_host(move || device.fetched(&ty, stored.wait()?.on_device()?))
+    }
+
+    /// The content, wherever it is.
+    pub(crate) fn stored(&self) -> Result<Future<Memory>, Error> {
         lock(&self.0.contents).clone().ok_or(Error::Donated)
     }
 
@@ -49,12 +59,15 @@ impl Buffer {
 
     /// Blocks until the content or an error has arrived.
     pub fn wait(&self) -> Result<(), Error> {
-        self.contents()?.wait().map(drop)
+        self.stored()?.wait().map(drop)
     }
 
     /// Waits for the content, and copies it to a host tensor.
     pub fn to_tensor(&self) -> Result<Tensor, Error> {
-        let contents = self.contents()?;
+        let mut contents = self.stored()?;
+        if let Ok(remote) = contents.wait()?.on_device() {
+            contents = Future::ready(self.device().fetched(self.ty(), remote)?);
+        }
         let copy = Tensor::from_bytes(self.ty().clone(), contents.wait()?.bytes());
         copy.map_err(|error| Error::Layout(error.to_string()))
     }
@@ -74,13 +87,9 @@ impl Buffer {
 
     /// Starts to copy the content to another device.
     pub fn copy_to(&self, device: &Device) -> Result<Self, Error> {
-        let (contents, target) = (self.contents()?, device.clone());
-        let copy = device.submit(Role::Upload, move || {
-            let source = contents.wait()?.bytes();
-            let mut memory = target.allocate(source.len())?;
-            memory.bytes_mut().copy_from_slice(source);
-            Ok(memory)
-        })?;
+        let (contents, target, ty) = (self.contents()?, device.clone(), self.ty().clone());
+        let copy =
+            device.submit(Role::Upload, move || target.stored(&ty, contents.wait()?.bytes()))?;
         Ok(Self::new(device.clone(), self.ty().clone(), copy))
     }
 

@@ -3,7 +3,7 @@
 use runnel_tensor::TensorType;
 
 use crate::pool::Pool;
-use crate::{Error, Future, Memory, Monitor, Process, Profile, Program};
+use crate::{Device, Error, Future, Memory, Monitor, Process, Profile, Program};
 
 /// A compiled function. It is immutable, and may run on many threads at once.
 ///
@@ -24,6 +24,11 @@ pub trait Code: Send + Sync {
     /// The size of each temporary block that a run on up to `threads` threads needs.
     fn temporaries(&self, _threads: usize) -> Vec<usize> {
         Vec::new()
+    }
+
+    /// The most that such a run holds on the host, beside its inputs and results.
+    fn temp_bytes(&self, threads: usize) -> usize {
+        self.temporaries(threads).into_iter().fold(0, usize::saturating_add)
     }
 
     /// Whether `result` may lie in the memory of `parameter`, which has the same size.
@@ -48,6 +53,7 @@ pub struct Run<'a> {
     pub(crate) inputs: Vec<Input>,
     pub(crate) results: Vec<Memory>,
     pub(crate) temporaries: Vec<Memory>,
+    pub(crate) device: &'a Device,
     pub(crate) pool: &'a Pool,
     pub(crate) threads: usize,
     pub(crate) process: &'a Process,
@@ -60,7 +66,7 @@ impl<'a> Run<'a> {
     /// The content of a parameter.
     pub fn parameter(&self, index: usize) -> Result<&[u8], Error> {
         match &self.inputs[index] {
-            Input::Shared(contents) => Ok(contents.wait()?.bytes()),
+            Input::Shared(contents) => contents.wait()?.on_host(),
             Input::Reused(result) => Ok(self.results[*result].bytes()),
         }
     }

@@ -7,7 +7,7 @@ use runnel_tensor::{Tensor, TensorType};
 
 use crate::pool::Pool;
 use crate::stream::{Role, StreamPool};
-use crate::{Allocator, Buffer, Error, Future, Layout, Memory};
+use crate::{Allocator, Buffer, DeviceBuffer, Error, Future, Layout, Memory, RemoteMemory};
 
 /// What the devices of one runtime share.
 pub(crate) struct Host {
@@ -22,18 +22,63 @@ struct State {
     id: usize,
     host: Arc<Host>,
     streams: StreamPool,
+    /// Present if it is the device of a back end from outside.
+    remote: Option<Arc<dyn RemoteMemory>>,
 }
 
-/// A CPU device, with a compute stream and one stream for each direction of transfer.
+/// A device, with a compute stream and one stream for each direction of transfer. It is a CPU
+/// device, or that of a back end from outside, whose buffers are in memory of its own.
 #[derive(Clone)]
 pub struct Device(Arc<State>);
 
 impl Device {
     pub(crate) fn new(id: usize, host: Arc<Host>) -> Self {
-        Self(Arc::new(State { id, host, streams: StreamPool::default() }))
+        Self(Arc::new(State { id, host, streams: StreamPool::default(), remote: None }))
     }
 
-    /// Its position among its runtime's devices.
+    /// A device with `memory`, which shares this one's allocator and threads for work on the host.
+    pub(crate) fn with_memory(&self, memory: Arc<dyn RemoteMemory>) -> Self {
+        let (host, streams) = (self.0.host.clone(), StreamPool::default());
+        Self(Arc::new(State { id: 0, host, streams, remote: Some(memory) }))
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        self.0.remote.is_some()
+    }
+
+    fn remote_for(&self, ty: &TensorType) -> Option<&dyn RemoteMemory> {
+        self.0.remote.as_deref().filter(|remote| remote.holds(ty))
+    }
+
+    /// Whether its tensors of this type are where the host cannot read them.
+    pub(crate) fn is_remote_for(&self, ty: &TensorType) -> bool {
+        self.remote_for(ty).is_some()
+    }
+
+    /// A copy of `bytes` in this device's memory.
+    pub(crate) fn stored(&self, ty: &TensorType, bytes: &[u8]) -> Result<Memory, Error> {
+        if let Some(remote) = self.remote_for(ty) {
+            return remote.upload(ty, bytes).map(Memory::remote);
+        }
+        let mut memory = self.allocate(bytes.len())?;
+        memory.bytes_mut().copy_from_slice(bytes);
+        Ok(memory)
+    }
+
+    /// Host memory as this device's: itself, or a copy where that is remote.
+    fn adopted(&self, ty: &TensorType, memory: Memory) -> Result<Memory, Error> {
+        if self.is_remote_for(ty) { self.stored(ty, memory.bytes()) } else { Ok(memory) }
+    }
+
+    /// A copy on the host of one of this device's remote tensors.
+    pub(crate) fn fetched(&self, ty: &TensorType, buffer: &DeviceBuffer) -> Result<Memory, Error> {
+        let misplaced = || Error::Failed(format!("{self} does not hold {ty}"));
+        let mut memory = self.allocate(ty.bytes())?;
+        self.remote_for(ty).ok_or_else(misplaced)?.download(buffer, memory.bytes_mut())?;
+        Ok(memory)
+    }
+
+    /// Its position among its runtime's CPU devices, or zero.
     pub fn id(&self) -> usize {
         self.0.id
     }
@@ -50,9 +95,12 @@ impl Device {
         Memory::allocate(&self.host().allocator, bytes)
     }
 
-    /// A buffer that uses `tensor` in place, without a copy.
+    /// A buffer that uses `tensor` in place, without a copy. A device with memory of its own
+    /// copies it at once.
     pub fn put(&self, tensor: Tensor) -> Buffer {
-        Buffer::new(self.clone(), tensor.ty().clone(), Future::ready(Memory::host(tensor)))
+        let (ty, (contents, promise)) = (tensor.ty().clone(), Future::pending());
+        promise.fulfil(self.adopted(&ty, Memory::host(tensor)));
+        Buffer::new(self.clone(), ty, contents)
     }
 
     /// A buffer whose row-major bytes `write` provides, at once and on this thread.
@@ -63,6 +111,7 @@ impl Device {
     ) -> Result<Buffer, E> {
         let mut memory = self.allocate(ty.bytes())?;
         write(memory.bytes_mut())?;
+        let memory = self.adopted(&ty, memory)?;
         Ok(Buffer::new(self.clone(), ty, Future::ready(memory)))
     }
 
@@ -78,11 +127,11 @@ impl Device {
         if given < needed || (given > needed && !matches!(layout, Layout::Strided { .. })) {
             return Err(Error::Layout(format!("{ty} takes {needed} bytes of data, not {given}")));
         }
-        let (device, bytes) = (self.clone(), ty.bytes());
+        let (device, own) = (self.clone(), ty.clone());
         let contents = self.submit(Role::Upload, move || {
-            let mut memory = device.allocate(bytes)?;
+            let mut memory = device.allocate(own.bytes())?;
             spacing.gather(data.as_ref(), memory.bytes_mut());
-            Ok(memory)
+            device.adopted(&own, memory)
         })?;
         Ok(Buffer::new(self.clone(), ty, contents))
     }
@@ -131,7 +180,10 @@ impl Eq for Device {}
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "device {}", self.id())
+        match &self.0.remote {
+            Some(remote) => write!(f, "device '{}'", remote.name()),
+            None => write!(f, "device {}", self.id()),
+        }
     }
 }
 

@@ -89,7 +89,7 @@ impl Executable {
 
     /// The memory that one run takes on one device, beside its inputs and results.
     pub fn temp_bytes(&self) -> usize {
-        self.code.temporaries(self.threads).into_iter().fold(0, usize::saturating_add)
+        self.code.temp_bytes(self.threads)
     }
 
     /// Queues a run on the device's compute stream, and returns once the arguments are checked.

@@ -22,7 +22,7 @@ impl Arguments {
             return Err(Error::NoSuchDonation(index));
         }
         // All are read before any is taken, since one buffer may be both read and donated.
-        let contents = buffers.iter().map(|buffer| Ok((buffer.contents()?, None)));
+        let contents = buffers.iter().map(|buffer| Ok((buffer.stored()?, None)));
         let mut arguments = Self(contents.collect::<Result<_, Error>>()?);
         for &index in donated {
             if arguments.0[index].1.is_none() {
@@ -152,7 +152,9 @@ impl Launch {
         }
         self.monitor.as_deref().map_or(Ok(()), Monitor::check)?;
         let started = Instant::now();
-        let donors = arguments.match_donations(&*self.code);
+        // Code for a remote device makes its own results.
+        let is_remote = self.device.is_remote();
+        let donors = if is_remote { Vec::new() } else { arguments.match_donations(&*self.code) };
         let results = self.code.results().iter().zip(&donors).map(|(ty, donor)| match donor {
             Some(_) => Ok(Memory::default()),
             None => self.device.allocate(ty.bytes()),
@@ -165,6 +167,7 @@ impl Launch {
             inputs: arguments.commit(&donors, &mut results),
             results,
             temporaries,
+            device: &self.device,
             pool: &self.device.host().pool,
             threads: self.threads,
             process: &self.process,

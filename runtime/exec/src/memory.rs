@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use runnel_tensor::Tensor;
 
-use crate::{Allocator, Block, Error};
+use crate::{Allocator, Block, DeviceBuffer, Error};
 
 /// The dense, row-major content of a buffer, aligned to 64 bytes.
 #[derive(Default)]
@@ -19,6 +19,8 @@ enum Storage {
     Host(Tensor),
     /// A block, and the allocator that gets it back.
     Allocated(Block, Arc<dyn Allocator>),
+    /// In the memory of a back end from outside. A buffer never shows this to its user.
+    Remote(DeviceBuffer),
 }
 
 impl Memory {
@@ -32,10 +34,30 @@ impl Memory {
         Self(Storage::Host(tensor))
     }
 
+    pub(crate) fn remote(buffer: DeviceBuffer) -> Self {
+        Self(Storage::Remote(buffer))
+    }
+
+    /// The content, which must be on the host.
+    pub(crate) fn on_host(&self) -> Result<&[u8], Error> {
+        match self.0 {
+            Storage::Remote(_) => Err(Error::Failed("a buffer is not on the host".into())),
+            _ => Ok(self.bytes()),
+        }
+    }
+
+    /// The content, which must be in the memory of a back end from outside.
+    pub(crate) fn on_device(&self) -> Result<&DeviceBuffer, Error> {
+        match &self.0 {
+            Storage::Remote(buffer) => Ok(buffer),
+            _ => Err(Error::Failed("a buffer is not on its device".into())),
+        }
+    }
+
     /// The content.
     pub fn bytes(&self) -> &[u8] {
         match &self.0 {
-            Storage::Empty => &[],
+            Storage::Empty | Storage::Remote(_) => &[],
             Storage::Host(tensor) => tensor.bytes(),
             Storage::Allocated(block, _) => block.bytes(),
         }
@@ -43,7 +65,7 @@ impl Memory {
 
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
         match &mut self.0 {
-            Storage::Empty => &mut [],
+            Storage::Empty | Storage::Remote(_) => &mut [],
             Storage::Host(tensor) => tensor.bytes_mut(),
             Storage::Allocated(block, _) => block.bytes_mut(),
         }
@@ -57,7 +79,7 @@ impl Memory {
     pub(crate) fn block(&self) -> Option<&Block> {
         match &self.0 {
             Storage::Allocated(block, _) => Some(block),
-            Storage::Empty | Storage::Host(_) => None,
+            Storage::Empty | Storage::Host(_) | Storage::Remote(_) => None,
         }
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::device::Host;
 use crate::pool::Pool;
-use crate::{Allocator, Code, Device, Error, Executable, PoolingAllocator};
+use crate::{Allocator, Code, Device, Error, Executable, PoolingAllocator, RemoteMemory};
 
 /// How many copies of a program run together. Process `r * partitions + p` is partition `p` of
 /// replica `r`.
@@ -79,8 +79,30 @@ impl Runtime {
 
     /// Makes `code` ready to run.
     pub fn load(&self, code: Arc<dyn Code>, placement: &Placement) -> Result<Executable, Error> {
-        let threads = placement.threads.unwrap_or(self.processors).clamp(1, crate::MAX_THREADS);
-        Ok(Executable::new(code, placement.grid, self.assign(placement)?, threads))
+        Ok(Executable::new(code, placement.grid, self.assign(placement)?, self.threads(placement)))
+    }
+
+    /// A further device, whose buffers are in `memory`.
+    pub fn attach(&self, memory: Arc<dyn RemoteMemory>) -> Device {
+        self.devices[0].with_memory(memory)
+    }
+
+    /// Makes a [`Relay`](crate::relay::Relay) ready to run on a device that was attached.
+    pub fn load_on(
+        &self,
+        code: Arc<dyn Code>,
+        device: &Device,
+        placement: &Placement,
+    ) -> Result<Executable, Error> {
+        if code.program().is_some() || placement.grid.processes() != 1 {
+            let message = format!("{device} runs one process, and no code for the host");
+            return Err(Error::Assignment(message));
+        }
+        Ok(Executable::new(code, placement.grid, vec![device.clone()], self.threads(placement)))
+    }
+
+    fn threads(&self, placement: &Placement) -> usize {
+        placement.threads.unwrap_or(self.processors).clamp(1, crate::MAX_THREADS)
     }
 
     /// The device of each process, once the assignment has been checked against the grid.

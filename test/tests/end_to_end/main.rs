@@ -1,6 +1,7 @@
 //! The one test executable that links MLIR, with a module for each topic.
 
 mod api;
+mod backends;
 mod cache;
 mod collectives;
 mod custom_calls;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use clap_complete::Shell;
+use runnel_backend::{ExtensionError, Extensions};
 use runnel_core::{Pass, PrintOptions, Registry, did_you_mean};
 
 const NAME: &str = "runnel-opt";
@@ -34,7 +35,11 @@ impl Options {
             std::process::exit(2);
         }
         let matches = command.get_matches_mut();
-        let passes = chosen_passes(known, &matches)
+        let known = with_plugins(known, &matches).unwrap_or_else(|error| {
+            runnel_io::report(format!("error: {error}"));
+            std::process::exit(1)
+        });
+        let passes = chosen_passes(&known, &matches)
             .unwrap_or_else(|message| command.error(ErrorKind::InvalidValue, message).exit());
         let path = |name| matches.get_one::<PathBuf>(name).cloned().unwrap_or_default();
         let mut print = PrintOptions::default();
@@ -93,6 +98,10 @@ fn command(passes: &[Pass]) -> Command {
             )
             .value_name("PIPELINE")
             .action(ArgAction::Append),
+            long("plugin", "A shared library of custom calls, which must be trusted")
+                .value_name("LIB")
+                .value_parser(value_parser!(PathBuf))
+                .action(ArgAction::Append),
             flag("split-input-file", "Treat each part between lines of '// -----' on its own"),
             flag("verify-diagnostics", "Compare the errors with the 'expected-error' comments"),
             flag("allow-unregistered-dialect", "Accept ops of unknown dialects in generic syntax"),
@@ -110,6 +119,17 @@ fn command(passes: &[Pass]) -> Command {
 fn repeated_flag(command: &Command) -> Option<&str> {
     let mut seen = HashSet::from(["help", "version"]);
     command.get_arguments().filter_map(Arg::get_long).find(|name| !seen.insert(name))
+}
+
+/// `known`, in which the passes that can use the plugins' calls do.
+fn with_plugins(known: &[Pass], matches: &ArgMatches) -> Result<Vec<Pass>, ExtensionError> {
+    let Some(mut paths) = matches.get_many::<PathBuf>("plugin") else { return Ok(known.into()) };
+    let mut extensions = Extensions::default();
+    paths.try_for_each(|path| extensions.load_plugin(path))?;
+    let extended = crate::extended_passes(&extensions);
+    let own =
+        |pass: &Pass| extended.iter().find(|it| it.name() == pass.name()).unwrap_or(pass).clone();
+    Ok(known.iter().map(own).collect())
 }
 
 fn chosen_passes(known: &[Pass], matches: &ArgMatches) -> Result<Vec<Pass>, String> {

@@ -8,6 +8,7 @@ mod expectations;
 
 use std::process::ExitCode;
 
+use runnel_backend::Extensions;
 use runnel_core::limits::MAX_FILE_BYTES;
 use runnel_core::{Diagnostic, Module, Pass, PassManager, Registry, decode_text, parse};
 use runnel_io::{FileError, StagedFile, print, read_argument, report};
@@ -27,15 +28,25 @@ pub fn registry() -> Registry {
 pub fn passes() -> Vec<Pass> {
     let mut passes = vec![runnel_core::cse(), runnel_core::dce()];
     passes.extend(runnel_stablehlo::passes());
-    passes.push(runnel_gradient::vjp_pass(Default::default()));
-    passes.push(runnel_gradient::grad_pass(Default::default()));
     passes.push(runnel_backend::partition_pass());
     passes.push(runnel_backend::expand_collectives(Default::default()));
     passes.push(runnel_legalize::stablehlo_to_ein(runnel_ein::FloatMode::default()));
     passes.push(runnel_legalize::ein_simplify());
-    passes.push(runnel_algebra::pass());
+    passes.extend(extended_passes(&Extensions::default()));
     passes.push(runnel_schedule::ein_to_plan(Default::default()));
     passes
+}
+
+/// The passes that depend on what plugins add.
+fn extended_passes(extensions: &Extensions) -> Vec<Pass> {
+    let mut gradient = runnel_gradient::Options::default();
+    gradient.custom_gradients = extensions.gradients();
+    vec![
+        runnel_gradient::vjp_pass(gradient.clone()),
+        runnel_gradient::grad_pass(gradient),
+        runnel_backend::bind_calls(extensions.calls().clone()),
+        runnel_algebra::pass_with(extensions.calls().clone()),
+    ]
 }
 
 /// Runs the command line of this process with these dialects and passes.

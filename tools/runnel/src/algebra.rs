@@ -3,7 +3,7 @@
 use runnel_algebra::{Report, Rules};
 use runnel_core::{Module, Pass};
 
-use crate::{Options, Result, pipeline};
+use crate::{Extensions, Options, Result, pipeline};
 
 pub(crate) struct Algebra {
     rules: Rules,
@@ -12,12 +12,17 @@ pub(crate) struct Algebra {
 
 impl Algebra {
     /// Loads and checks the rules of `options`.
-    pub(crate) fn new(options: &Options) -> Result<Self> {
-        let mut rules = Rules::default();
+    pub(crate) fn new(options: &Options, extensions: &Extensions) -> Result<Self> {
+        let mut rules = Rules::new(extensions.calls().clone());
         for file in &options.rules {
             rules.load(&file.name, &file.text)?;
         }
         Ok(Self { rules, schedule: pipeline::schedule_options(options)? })
+    }
+
+    /// The same rules, for other options.
+    pub(crate) fn with_options(&self, options: &Options) -> Result<Self> {
+        Ok(Self { rules: self.rules.clone(), schedule: pipeline::schedule_options(options)? })
     }
 
     /// A rewrite is judged by what it costs once it is streamed under the memory limit.

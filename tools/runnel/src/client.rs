@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use runnel_backend::Compiled;
 use runnel_core::{Diagnostic, Location, Value};
 use runnel_exec::{
     Allocator, Buffer, Bytes, Code, Device, NativeCode, PoolingAllocator, Program, RunOptions,
@@ -17,9 +16,13 @@ use runnel_tensor::{Tensor, TensorType};
 use crate::cache::{DiskCache, MemoryCache};
 use crate::dump::{Dump, ModulePatterns};
 use crate::module::Source;
+use crate::pipeline::Compiled;
 use crate::rnl::{makes_no_machine_code, package};
 use crate::snapshot::Recorder;
-use crate::{Error, Executable, Extensions, Module, Options, Result, RnlFile, lock, pipeline};
+use crate::{
+    BackendKind, Error, Executable, Extensions, Module, Options, Result, RnlFile, lock, outside,
+    pipeline,
+};
 
 /// Receives each line that a client has for its user.
 pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
@@ -40,7 +43,7 @@ pub struct ClientOptions {
     pub verbose: bool,
     /// Where notes and warnings go. The default is standard error.
     pub log: Log,
-    /// The custom calls that programs may use. The default is none.
+    /// The custom calls and the back ends from outside. The default is none.
     pub extensions: Extensions,
 }
 
@@ -61,6 +64,8 @@ impl Default for ClientOptions {
 /// Compiles modules, and owns the devices that run them. It may be shared among threads.
 pub struct Client {
     runtime: Runtime,
+    /// The device of each back end from outside, with its name.
+    attached: Vec<(String, Device)>,
     memory: Mutex<MemoryCache>,
     disk: Option<DiskCache>,
     verbose: bool,
@@ -79,8 +84,13 @@ impl Client {
     /// A client. It starts no thread until one is needed.
     pub fn new(options: ClientOptions) -> Self {
         let capacity = options.cache_bytes;
+        let runtime = Runtime::new(options.devices, options.allocator);
+        let attached = options.extensions.backends().map(|backend| {
+            (backend.name().into(), runtime.attach(runnel_backend::memory_of(backend.clone())))
+        });
         Self {
-            runtime: Runtime::new(options.devices, options.allocator),
+            attached: attached.collect(),
+            runtime,
             memory: Mutex::new(MemoryCache::new(capacity)),
             disk: options.cache_dir.map(|folder| DiskCache { folder, capacity }),
             verbose: options.verbose,
@@ -90,9 +100,16 @@ impl Client {
         }
     }
 
-    /// The devices, of which there is at least one.
+    /// The CPU devices, of which there is at least one.
     pub fn devices(&self) -> &[Device] {
         self.runtime.devices()
+    }
+
+    /// The device of a back end from outside, if that has been added, or else the first CPU device
+    /// for one that is built in.
+    pub fn device(&self, backend: BackendKind) -> Option<&Device> {
+        let BackendKind::Outside(_) = backend else { return self.devices().first() };
+        self.attached.iter().find(|(name, _)| name == backend.name()).map(|(_, device)| device)
     }
 
     /// The allocator of every device.
@@ -112,6 +129,7 @@ impl Client {
 
     /// Compiles `module`, unless a cache has its code.
     pub fn compile(&self, module: &Module, options: &Options) -> Result<Executable> {
+        let outside = outside::backend(options, &self.extensions)?;
         self.runtime.assign(&options.placement())?;
         let key = module.key(options, &self.extensions);
         let mut dump = self.dump(module, options, &key)?;
@@ -133,7 +151,9 @@ impl Client {
         };
         let recorder = dump.and_then(|dump| dump.recorder(module.source(), options));
         let executable = self.executable(code, module.source(), options, recorder)?;
-        check_fit(&executable, module, options)?;
+        if outside.is_none() {
+            check_fit(&executable, module, options)?;
+        }
         Ok(executable)
     }
 
@@ -257,7 +277,12 @@ impl Client {
         options: &Options,
         recorder: Option<Recorder>,
     ) -> Result<Executable> {
-        let loaded = self.runtime.load(code, &options.placement())?;
+        let loaded = match self.device(options.backend) {
+            Some(device) if !self.devices().contains(device) => {
+                self.runtime.load_on(code, device, &options.placement())?
+            }
+            _ => self.runtime.load(code, &options.placement())?,
+        };
         Ok(Executable::new(loaded, source.clone(), options.clone(), recorder))
     }
 

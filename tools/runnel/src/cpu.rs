@@ -1,8 +1,8 @@
 //! The CPU back end as a stage of the pipeline.
 
-use runnel_backend::{Backend, Compiled, Observer};
-use runnel_core::{Diagnostic, Module};
-use runnel_cpu::Processor;
+use runnel_core::Module;
+use runnel_cpu::{Observer, Processor};
+use runnel_exec::Program;
 use runnel_schedule::VectorUnit;
 
 use crate::{Error, Options, Result};
@@ -23,16 +23,13 @@ impl CpuBackend {
         let processor = &self.0.processor;
         VectorUnit { bytes: processor.vector_bytes(), registers: processor.vector_registers() }
     }
-}
 
-impl Backend for CpuBackend {
-    fn compile(
+    pub(crate) fn compile(
         &self,
-        module: Module,
+        plan: &Module,
         entry: &str,
         observer: Option<Observer<'_>>,
-    ) -> Result<Compiled, Diagnostic> {
-        let program = runnel_cpu::compile(&module, entry, &self.0, observer)?;
-        Ok(Compiled::Program(Box::new(program)))
+    ) -> Result<Program> {
+        Ok(runnel_cpu::compile(plan, entry, &self.0, observer)?)
     }
 }

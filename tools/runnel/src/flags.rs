@@ -8,7 +8,9 @@ use clap::{Args, Command, FromArgMatches};
 use runnel_ein::FloatMode;
 use runnel_exec::{Bytes, MAX_THREADS, RedzoneAllocator, machine_memory};
 
-use crate::{BackendKind, ClientOptions, DumpFormat, DumpTarget, Error, Options, Result, RuleFile};
+use crate::{
+    BackendKind, ClientOptions, DumpFormat, DumpTarget, Error, Fallback, Options, Result, RuleFile,
+};
 
 const MAX_RULE_FILE_BYTES: usize = 4 << 20;
 
@@ -16,9 +18,15 @@ const MAX_RULE_FILE_BYTES: usize = 4 << 20;
 #[derive(Args, Clone, Debug)]
 #[command(about = None, long_about = None, next_help_heading = "Compiling")]
 pub struct Flags {
-    /// The back end [default: cpu]
+    /// The back end: cpu, interpreter or a plugin's [default: cpu]
     #[arg(long, value_name = "NAME")]
     backend: Option<BackendKind>,
+    /// Where to run the ops that a plugin's back end does not take [default: none]
+    #[arg(long, value_name = "NAME")]
+    fallback: Option<Fallback>,
+    /// A shared library of custom calls and back ends, which must be trusted; may be repeated
+    #[arg(long, value_name = "LIB")]
+    plugin: Vec<PathBuf>,
     /// The most memory to use beside inputs and results [default: half the machine's]
     #[arg(long, value_name = "SIZE")]
     memory_limit: Option<Bytes>,
@@ -110,6 +118,7 @@ impl Flags {
     /// `base`, changed by the flags that were given. It reads the files of rules.
     pub fn options(&self, mut base: Options) -> Result<Options> {
         base.backend = self.backend.unwrap_or(base.backend);
+        base.fallback = self.fallback.unwrap_or(base.fallback);
         base.memory_limit = self.memory_limit.map_or(base.memory_limit, |limit| limit.0);
         base.float = self.float.unwrap_or(base.float);
         base.target_cpu = self.target_cpu.clone().or(base.target_cpu);
@@ -137,7 +146,8 @@ impl Flags {
         Ok(base)
     }
 
-    /// The options of a client that has `devices` devices, unless a flag says how many.
+    /// The options of a client that has `devices` devices, unless a flag says how many. It
+    /// loads the plugins.
     pub fn client_options(&self, devices: usize) -> Result<ClientOptions> {
         let mut options = ClientOptions {
             devices: self.devices.unwrap_or(devices.min(MAX_THREADS)),
@@ -149,6 +159,7 @@ impl Flags {
         if self.redzones {
             options.allocator = Arc::new(RedzoneAllocator::new(machine_memory()));
         }
+        self.plugin.iter().try_for_each(|path| options.extensions.load_plugin(path))?;
         Ok(options)
     }
 }

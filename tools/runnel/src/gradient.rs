@@ -1,6 +1,5 @@
 //! Gradients of modules.
 
-use runnel_backend::call_target;
 use runnel_core::Diagnostic;
 
 use crate::{Extensions, Module, Options, Result, pipeline};
@@ -33,12 +32,7 @@ impl Module {
         let mut chosen = runnel_gradient::Options::default();
         chosen.entry = self.entry(options)?.name().into();
         chosen.input_types = options.input_types.clone().unwrap_or_default();
-        self.ir().body.walk(&mut |op| {
-            let gradient = |target| Some((target, extensions.calls().get(target)?.gradient()?));
-            if let Some((target, gradient)) = call_target(op).and_then(gradient) {
-                chosen.custom_gradients.insert(target.into(), gradient.into());
-            }
-        });
+        chosen.custom_gradients = extensions.gradients();
         let mut ir = self.ir().clone();
         pipeline::keep_only(&mut ir, &chosen.entry);
         pipeline::guarded(|| Ok(transform(&mut ir, &chosen)?))?;

@@ -42,7 +42,7 @@
 //! | Add ops | [`ir::dialect!`], [`Lowering`], [`Module::parse_with`] |
 //! | Move data | [`Device`], [`Buffer`], [`Layout`] |
 //! | Keep compiled code or a whole run | [`RnlFile`], [`Snapshot`] |
-//! | Add functions of your own | [`Extensions`], [`CustomCall`] |
+//! | Add functions and devices of your own | [`Extensions`], [`CustomCall`], [`Backend`] |
 //! | See inside | [`DumpOptions`], [`RedzoneAllocator`] |
 
 mod algebra;
@@ -59,6 +59,7 @@ mod flags;
 mod gradient;
 mod module;
 mod options;
+mod outside;
 mod partition;
 mod pipeline;
 mod rnl;
@@ -73,17 +74,19 @@ pub use executable::Executable;
 pub use explain::Explanation;
 pub use flags::Flags;
 pub use module::Module;
-pub use options::{BackendKind, Options, RuleFile};
+pub use options::{Fallback, Options, RuleFile};
 pub use partition::Partitioned;
 pub use pipeline::registry;
 pub use rnl::RnlFile;
-pub use runnel_backend::{ExtensionError, Extensions};
+pub use runnel_backend::{
+    Backend, BackendKind, BackendName, DeviceFunction, ExtensionError, Extensions,
+};
 pub use runnel_core as ir;
 pub use runnel_ein::FloatMode;
 pub use runnel_exec::{
-    Allocator, Block, Buffer, Bytes, Device, Error as RuntimeError, Execution, FormatError, Future,
-    Grid, KernelProfile, Layout, Memory, Monitor, PoolingAllocator, Profile, RedzoneAllocator,
-    Report, RunOptions, Usage,
+    Allocator, Block, Buffer, Bytes, Device, DeviceBuffer, Error as RuntimeError, Execution,
+    FormatError, Future, Grid, KernelProfile, Layout, Memory, Monitor, PoolingAllocator, Profile,
+    RedzoneAllocator, Report, RunOptions, Usage,
 };
 pub use runnel_library::{Call, CallError, CustomCall, Element, Input, Output, Signature};
 pub use runnel_stablehlo::{Builder, Chlo, Lowering, OpBuilder, StableHlo};

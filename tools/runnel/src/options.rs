@@ -1,33 +1,22 @@
 //! How to compile a module.
 
-use std::fmt;
-
 use runnel_ein::FloatMode;
 use runnel_exec::{Grid, Placement};
 use runnel_tensor::TensorType;
 use serde::{Deserialize, Serialize};
 
-use crate::{DumpOptions, Error, Result};
+use crate::{BackendKind, DumpOptions, Error, Result};
 
-/// What turns a module into code.
+/// What becomes of the ops that a back end from outside does not take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub enum BackendKind {
-    /// Machine code for a processor.
+pub enum Fallback {
+    /// The first is an error.
     #[default]
+    None,
+    /// They run on the CPU.
     Cpu,
-    /// The reference interpreter, which runs each op as it is written.
-    Interpreter,
-}
-
-impl fmt::Display for BackendKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Cpu => "cpu",
-            Self::Interpreter => "interpreter",
-        })
-    }
 }
 
 /// The text of a file of rewrite rules.
@@ -47,7 +36,10 @@ pub struct RuleFile {
 #[non_exhaustive]
 pub struct Options {
     /// The back end.
+    #[serde(with = "by_name")]
     pub backend: BackendKind,
+    /// Where the ops run that it does not take. The built-in back ends have no need of this.
+    pub fallback: Fallback,
     /// The function to compile. The default is `main`, or the only public function.
     pub entry: Option<String>,
     /// The types of the inputs, which a function with dynamic shapes needs.
@@ -79,6 +71,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             backend: BackendKind::default(),
+            fallback: Fallback::default(),
             entry: None,
             input_types: None,
             memory_limit: runnel_exec::machine_memory() / 2,
@@ -111,14 +104,21 @@ impl Options {
 }
 
 mod by_name {
-    use runnel_ein::FloatMode;
+    use std::fmt::Display;
+    use std::str::FromStr;
+
     use serde::{Deserialize, Deserializer, Serializer};
 
-    pub fn serialize<S: Serializer>(mode: &FloatMode, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(mode.name())
+    pub fn serialize<S: Serializer>(
+        value: &impl Display,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(value)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<FloatMode, D::Error> {
+    pub fn deserialize<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<T, D::Error> {
         String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }

@@ -1,13 +1,15 @@
 //! The one way from StableHLO to code.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 
-use runnel_backend::{Backend, Compiled, InterpreterBackend, Observer, call_target};
+use runnel_backend::{InterpreterBackend, call_target};
 use runnel_core::{Builtin, Function, FunctionType, Location, Pass, Registry, Type};
+use runnel_exec::{Code, Program};
 
 use crate::algebra::Algebra;
 use crate::dump::Dump;
-use crate::{BackendKind, Error, Extensions, Module, Options, Result};
+use crate::{BackendKind, Error, Extensions, Module, Options, Result, outside};
 
 /// The dialects that a module may hold. Add to them for [`Module::parse_with`].
 pub fn registry() -> Registry {
@@ -17,12 +19,20 @@ pub fn registry() -> Registry {
     registry
 }
 
-/// The passes, in order. The interpreter takes a program as it was written.
-pub(crate) fn passes(
+/// What a back end makes.
+pub(crate) enum Compiled {
+    /// Machine code, which can be stored, and may be for another processor.
+    Program(Box<Program>),
+    /// Something that runs only in this process.
+    Code(Arc<dyn Code>),
+}
+
+/// The passes that stay within StableHLO, after which any back end can take the program.
+pub(crate) fn preparation(
     entry: Function<'_>,
     options: &Options,
     extensions: &Extensions,
-) -> Result<Vec<Pass>> {
+) -> Vec<Pass> {
     let mut passes = vec![
         specialize(entry, options, extensions),
         runnel_backend::expand_collectives(options.grid),
@@ -30,15 +40,20 @@ pub(crate) fn passes(
     if !extensions.calls().is_empty() {
         passes.push(runnel_backend::bind_calls(extensions.calls().clone()));
     }
-    // A faulty rule is an error on every back end.
-    let algebra = Algebra::new(options)?;
-    if options.backend != BackendKind::Interpreter {
-        passes.push(runnel_legalize::stablehlo_to_ein(options.float));
-        passes.push(runnel_legalize::ein_simplify());
-        passes.push(algebra.into_pass());
-        passes.push(runnel_schedule::ein_to_plan(schedule_options(options)?));
+    if let BackendKind::Outside(_) = options.backend {
+        passes.push(Pass::new("inline", "Replace calls by their code", runnel_stablehlo::inline));
     }
-    Ok(passes)
+    passes
+}
+
+/// The passes from there to a plan for the CPU.
+pub(crate) fn lowering(algebra: &Algebra, options: &Options) -> Result<Vec<Pass>> {
+    Ok(vec![
+        runnel_legalize::stablehlo_to_ein(options.float),
+        runnel_legalize::ein_simplify(),
+        algebra.with_options(options)?.into_pass(),
+        runnel_schedule::ein_to_plan(schedule_options(options)?),
+    ])
 }
 
 /// Keeps the entry function and what it calls, and makes their shapes static. The interpreter
@@ -81,19 +96,6 @@ pub(crate) fn schedule_options(options: &Options) -> Result<runnel_schedule::Opt
     Ok(schedule)
 }
 
-fn backend(options: &Options, extensions: &Extensions) -> Result<Box<dyn Backend>> {
-    match options.backend {
-        BackendKind::Interpreter => Ok(Box::new(InterpreterBackend {
-            memory_limit: options.memory_limit,
-            calls: extensions.calls().clone(),
-        })),
-        #[cfg(feature = "cpu")]
-        BackendKind::Cpu => Ok(Box::new(crate::cpu::CpuBackend::new(options)?)),
-        #[cfg(not(feature = "cpu"))]
-        BackendKind::Cpu => Err(Error::Options("this build has no cpu back end".into())),
-    }
-}
-
 /// Compiles `module`. A fault in a pass is an error like any other, and the caller can carry on.
 pub(crate) fn compile(
     module: &Module,
@@ -118,26 +120,72 @@ fn run(
     extensions: &Extensions,
     mut dump: Option<&mut Dump>,
 ) -> Result<Compiled> {
-    let (entry, backend) = (module.entry(options)?, backend(options, extensions)?);
-    let mut ir = module.ir().clone();
-    dump.as_mut().map_or(Ok(()), |dump| dump.before_pipeline(&ir))?;
-    for pass in passes(entry, options, extensions)? {
-        pass.run(&mut ir)?;
-        dump.as_mut().map_or(Ok(()), |dump| dump.after_pass(pass.name(), &ir))?;
-        let blame = || format!("after the pass '{}'", pass.name());
-        runnel_core::verify(&ir).map_err(|error| error.with_note(&Location::unknown(), blame()))?;
+    let (entry, outside) = (module.entry(options)?, outside::backend(options, extensions)?);
+    let mut passes = preparation(entry, options, extensions);
+    // A faulty rule is an error on every back end.
+    let algebra = Algebra::new(options, extensions)?;
+    if options.backend == BackendKind::Cpu {
+        passes.extend(lowering(&algebra, options)?);
     }
+    let (mut ir, entry) = (module.ir().clone(), entry.name());
+    dump.as_mut().map_or(Ok(()), |dump| dump.before_pipeline(&ir))?;
+    run_passes(&passes, &mut ir, dump.as_deref_mut())?;
     dump.as_mut().map_or(Ok(()), |dump| dump.after_pipeline(&ir))?;
+    Ok(match (outside, options.backend) {
+        (Some(backend), _) => {
+            Compiled::Code(outside::compile(&ir, entry, backend, &algebra, options, extensions)?)
+        }
+        (_, BackendKind::Interpreter) => {
+            let (memory_limit, calls) = (options.memory_limit, extensions.calls().clone());
+            Compiled::Code(InterpreterBackend { memory_limit, calls }.compile(ir, entry)?)
+        }
+        _ => Compiled::Program(Box::new(machine_code(&ir, entry, options, dump)?)),
+    })
+}
 
+/// Runs passes in order, and verifies the module after each.
+pub(crate) fn run_passes(
+    passes: &[Pass],
+    ir: &mut runnel_core::Module,
+    mut dump: Option<&mut Dump>,
+) -> Result<()> {
+    for pass in passes {
+        pass.run(ir)?;
+        dump.as_mut().map_or(Ok(()), |dump| dump.after_pass(pass.name(), ir))?;
+        let blame = || format!("after the pass '{}'", pass.name());
+        runnel_core::verify(ir).map_err(|error| error.with_note(&Location::unknown(), blame()))?;
+    }
+    Ok(())
+}
+
+/// The machine code of a plan's function `entry`.
+#[cfg(feature = "cpu")]
+pub(crate) fn machine_code(
+    plan: &runnel_core::Module,
+    entry: &str,
+    options: &Options,
+    dump: Option<&mut Dump>,
+) -> Result<Program> {
+    let backend = crate::cpu::CpuBackend::new(options)?;
     let Some(dump) = dump.filter(|dump| dump.wants_ir()) else {
-        return Ok(backend.compile(ir, entry.name(), None)?);
+        return backend.compile(plan, entry, None);
     };
     let mut written = Ok(());
-    let observer: Observer<'_> = &mut |suffix, text| {
+    let observer: runnel_cpu::Observer<'_> = &mut |suffix, text| {
         if written.is_ok() {
             written = dump.backend_text(suffix, text);
         }
     };
-    let compiled = backend.compile(ir, entry.name(), Some(observer))?;
-    written.map(|()| compiled)
+    let program = backend.compile(plan, entry, Some(observer))?;
+    written.map(|()| program)
+}
+
+#[cfg(not(feature = "cpu"))]
+pub(crate) fn machine_code(
+    _: &runnel_core::Module,
+    _: &str,
+    _: &Options,
+    _: Option<&mut Dump>,
+) -> Result<Program> {
+    Err(Error::Options("this build has no cpu back end".into()))
 }

@@ -8,7 +8,7 @@ use runnel_tensor::ElementType;
 
 use super::matcher::Partial;
 use super::resolve::are_distinct;
-use super::{Index, Pattern, Rule};
+use super::{CallMatch, Index, Pattern, Rule};
 use crate::space::{Kind, Space};
 use crate::term::{Operator, Term, points};
 
@@ -110,6 +110,38 @@ impl<'r> Binding<'r> {
         self.term(space, ty, &self.rule.right)
     }
 
+    /// The call that the right side is, in the place of `before`.
+    pub fn call(
+        mut self,
+        space: &mut Space,
+        ty: ElementType,
+        before: Term,
+        outside: (Vec<Var>, Vec<Term>),
+    ) -> Option<CallMatch> {
+        let (rule, callee) = (self.rule, self.rule.callee.as_ref()?);
+        let (mut batch, named) = (before.free_vars(space.graph()), self.vars(&callee.result));
+        batch.retain(|var| !named.contains(var));
+        batch.sort_unstable();
+        let dimensions = |this: &Self, indices: &[Index]| {
+            let own = indices.iter().map(|&index| this.groups[index].clone());
+            batch.iter().map(|&var| vec![var]).chain(own).collect()
+        };
+        let mut operands = Vec::new();
+        for (indices, pattern) in &callee.operands {
+            let bound = indices.iter().filter(|&&index| !rule.indices[index].is_free);
+            bound.for_each(|&index| self.bind(space, index));
+            operands.push((dimensions(&self, indices), self.term(space, ty, pattern)));
+        }
+        let result = dimensions(&self, &callee.result);
+        Some(CallMatch { before, operands, result, batch_rank: batch.len(), outside })
+    }
+
+    /// Gives an index that the right side binds fresh variables, like those of its dimension.
+    fn bind(&mut self, space: &mut Space, index: Index) {
+        let like = self.dimensions[self.rule.indices[index].dimension].iter().flatten();
+        self.groups[index] = like.map(|var| space.fresh(var.extent)).collect();
+    }
+
     fn size(&self, dimension: usize) -> f64 {
         self.dimensions[dimension].as_deref().map_or(1.0, points)
     }
@@ -131,10 +163,7 @@ impl<'r> Binding<'r> {
             Pattern::Tensor(tensor, indices) => return self.tensor(space, *tensor, indices),
             Pattern::Compound(operator, indices, patterns) => (*operator, indices, patterns),
         };
-        for &index in indices {
-            let like = self.dimensions[self.rule.indices[index].dimension].iter().flatten();
-            self.groups[index] = like.map(|var| space.fresh(var.extent)).collect();
-        }
+        indices.iter().for_each(|&index| self.bind(space, index));
         let mut bound = self.vars(indices);
         let mut operands: Vec<Term> = patterns.iter().map(|it| self.term(space, ty, it)).collect();
         let mode = space.mode_for(ty);

@@ -8,7 +8,7 @@ use runnel_ein::{FloatMode, Var};
 use runnel_tensor::{ElementType, Scalar};
 
 use super::binding::Binding;
-use super::{Index, Pattern, Rule};
+use super::{CallMatch, Index, Pattern, Rule};
 use crate::space::{Kind, Space};
 use crate::term::{Operator, Term};
 
@@ -48,6 +48,35 @@ pub struct Partial<'r> {
 
 /// Every way in which `rule` applies to `term`, whose elements have type `ty`.
 pub fn matches(space: &mut Space, rule: &Rule, term: &Term, ty: ElementType) -> Vec<Match> {
+    let found = left_sides(space, rule, term, ty).into_iter();
+    let bound = found.filter_map(|(partial, before, outside)| {
+        let after = Binding::solve(space, rule, &partial, &before)?.instantiate(space, ty);
+        Some(Match { before, after, opened: partial.opened, outside })
+    });
+    bound.collect()
+}
+
+/// The same for a rule whose right side is a call.
+pub fn call_matches(
+    space: &mut Space,
+    rule: &Rule,
+    term: &Term,
+    ty: ElementType,
+) -> Vec<CallMatch> {
+    let found = left_sides(space, rule, term, ty).into_iter();
+    let bound = found.filter_map(|(partial, before, outside)| {
+        Binding::solve(space, rule, &partial, &before)?.call(space, ty, before, outside)
+    });
+    bound.collect()
+}
+
+/// Each way to match the operators of the left side, with the part of `term` that it covers.
+fn left_sides<'r>(
+    space: &mut Space,
+    rule: &'r Rule,
+    term: &Term,
+    ty: ElementType,
+) -> Vec<(Partial<'r>, Term, Outside)> {
     let (Pattern::Compound(wanted, indices, patterns), Term::Compound(operator, sums, factors)) =
         (&rule.left, term)
     else {
@@ -58,20 +87,12 @@ pub fn matches(space: &mut Space, rule: &Rule, term: &Term, ty: ElementType) -> 
     }
     let is_exact = space.mode_for(ty) == FloatMode::Strict;
     let mut matcher = Matcher { space, rule, ty, is_exact, steps: 0 };
-    let found = if *operator == Operator::Product {
+    if *operator == Operator::Product {
         matcher.part_of_product((indices, patterns), sums, factors)
     } else {
         let partials = matcher.term(&rule.left, term, Partial::default());
         partials.into_iter().map(|partial| (partial, term.clone(), Default::default())).collect()
-    };
-    let mut matches = Vec::new();
-    for (partial, before, outside) in found {
-        if let Some(binding) = Binding::solve(space, rule, &partial, &before) {
-            let after = binding.instantiate(space, ty);
-            matches.push(Match { before, after, opened: partial.opened, outside });
-        }
     }
-    matches
 }
 
 struct Matcher<'a, 'r> {

@@ -1,6 +1,7 @@
 //! Identities as data: reading them, checking them, and matching them.
 
 mod binding;
+mod call;
 mod matcher;
 mod parse;
 mod resolve;
@@ -10,9 +11,11 @@ use std::sync::{Arc, LazyLock};
 
 use runnel_core::{Diagnostic, Location};
 use runnel_ein::FloatMode;
+use runnel_library::CustomCalls;
 use runnel_tensor::{BinaryOp, Comparison, ElementType, UnaryOp};
 
-pub use matcher::matches;
+pub use call::{CallMatch, Callee, Dimensions};
+pub use matcher::{call_matches, matches};
 
 use crate::term::Operator;
 
@@ -35,22 +38,31 @@ const BUILT_IN: [(&str, &str); 4] = [
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     rules: Vec<Arc<Rule>>,
+    calls: CustomCalls,
 }
 
 impl Rules {
+    /// No rules yet. Those that are loaded may name `calls`.
+    pub fn new(calls: CustomCalls) -> Self {
+        Self { rules: Vec::new(), calls }
+    }
+
     /// Adds the rules in `text`, which came from the file `name`.
     ///
     /// Each is tried on random inputs. If one is malformed or false, none is added.
     pub fn load(&mut self, name: &str, text: &str) -> Result<(), Diagnostic> {
-        let rules = parse::parse(name, text)?;
-        for (position, rule) in rules.iter().enumerate() {
-            let mut earlier = Self::built_in().iter().chain(self.iter()).chain(&rules[..position]);
+        let mut rules: Vec<Rule> = Vec::new();
+        for mut rule in parse::parse(name, text, &self.calls)? {
+            let mut earlier = Self::built_in().iter().chain(self.iter()).chain(&rules);
             if let Some(other) = earlier.find(|other| other.name == rule.name) {
                 let message = format!("there is already a rule named '{}'", rule.name);
                 let error = Diagnostic::new(&rule.location, message);
                 return Err(error.with_note(&other.location, "it is defined here"));
             }
-            validate::validate(rule)?;
+            let types = validate::validate(&rule)?;
+            rule.callee.iter_mut().for_each(|callee| callee.types.clone_from(&types));
+            drop(earlier);
+            rules.push(rule);
         }
         self.rules.extend(rules.into_iter().map(Arc::new));
         Ok(())
@@ -59,9 +71,11 @@ impl Rules {
     /// The rules that are always there. A test checks them, so that no compilation has to.
     pub(crate) fn built_in() -> &'static Self {
         static RULES: LazyLock<Rules> = LazyLock::new(|| {
-            let parse = |(name, text)| parse::parse(name, text).expect("built-in rules are valid");
+            let calls = CustomCalls::default();
+            let parse =
+                |(name, text)| parse::parse(name, text, &calls).expect("built-in rules are valid");
             let rules = BUILT_IN.into_iter().flat_map(parse).map(Arc::new).collect();
-            Rules { rules }
+            Rules { rules, calls }
         });
         &RULES
     }
@@ -147,6 +161,8 @@ pub struct Rule {
     location: Location,
     left: Pattern,
     right: Pattern,
+    /// The call that the right side is. `right` is then its result, as a tensor after the last.
+    pub callee: Option<Callee>,
     conditions: Vec<(Pattern, Comparison, Pattern)>,
     indices: Vec<IndexInfo>,
     tensors: Vec<TensorInfo>,
@@ -159,7 +175,14 @@ impl Rule {
     /// Whether the rule may be used on elements of type `ty`, for which `mode` holds.
     pub fn applies(&self, ty: ElementType, mode: FloatMode) -> bool {
         let is_usual_float = ty.is_float() && ty.bits() >= 16;
-        self.mode <= mode && (is_usual_float || ty.is_integer() && self.is_polynomial)
+        let is_checked = self.callee.as_ref().is_none_or(|callee| callee.types.contains(&ty));
+        self.mode <= mode && is_checked && (is_usual_float || ty.is_integer() && self.is_polynomial)
+    }
+
+    /// The right side, and the operands of its call.
+    fn right_parts(&self) -> impl Iterator<Item = &Pattern> {
+        let operands = self.callee.iter().flat_map(|callee| &callee.operands);
+        operands.map(|operand| &operand.1).chain([&self.right])
     }
 
     fn allows(&self, size: &dyn Fn(usize) -> f64) -> bool {

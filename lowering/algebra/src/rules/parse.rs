@@ -3,6 +3,7 @@
 use pest::Parser;
 use pest::error::{ErrorVariant, InputLocation};
 use runnel_core::{Diagnostic, Location};
+use runnel_library::CustomCalls;
 
 use super::resolve::resolve;
 
@@ -13,7 +14,7 @@ struct Grammar;
 pub use self::Rule as Syntax;
 
 /// The well-formed rules in `text`, which came from the file `name`.
-pub fn parse(name: &str, text: &str) -> Result<Vec<super::Rule>, Diagnostic> {
+pub fn parse(name: &str, text: &str, calls: &CustomCalls) -> Result<Vec<super::Rule>, Diagnostic> {
     let file = Grammar::parse(Syntax::file, text).map_err(|error| {
         let (InputLocation::Pos(offset) | InputLocation::Span((offset, _))) = error.location;
         let message = match error.variant {
@@ -24,7 +25,7 @@ pub fn parse(name: &str, text: &str) -> Result<Vec<super::Rule>, Diagnostic> {
     })?;
     let definitions = file.flat_map(|file| file.into_inner());
     let rules = definitions.filter(|pair| pair.as_rule() == Syntax::definition);
-    rules.map(|definition| resolve(name, text, definition)).collect()
+    rules.map(|definition| resolve(name, text, definition, calls)).collect()
 }
 
 fn expectation(expected: &[Syntax]) -> String {

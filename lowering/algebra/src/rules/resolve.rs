@@ -3,11 +3,12 @@
 use pest::iterators::Pair;
 use runnel_core::{Diagnostic, Location};
 use runnel_ein::FloatMode;
+use runnel_library::CustomCalls;
 use runnel_tensor::ElementType::F64;
 use runnel_tensor::{BinaryOp, Comparison, UnaryOp};
 
 use super::parse::Syntax;
-use super::{Index, IndexInfo, Pattern, Rule, TensorInfo, is_polynomial};
+use super::{Callee, Index, IndexInfo, Pattern, Rule, TensorInfo, is_polynomial};
 use crate::term::Operator;
 
 const MOST_DEPTH: usize = 128;
@@ -18,7 +19,7 @@ type Tree<'t> = Pair<'t, Syntax>;
 type Outcome<T> = Result<T, Diagnostic>;
 
 /// The rule that `definition` states.
-pub fn resolve(file: &str, text: &str, definition: Tree<'_>) -> Outcome<Rule> {
+pub fn resolve(file: &str, text: &str, definition: Tree<'_>, calls: &CustomCalls) -> Outcome<Rule> {
     let parts = children(&definition);
     let of_kind = |kind| parts.iter().filter(move |part| part.as_rule() == kind);
     let (name, mode) = (&parts[0], &parts[1]);
@@ -40,7 +41,15 @@ pub fn resolve(file: &str, text: &str, definition: Tree<'_>) -> Outcome<Rule> {
         }
     }
     resolver.left_dimensions = Some(resolver.dimensions.len());
-    let right = resolver.pattern(sides[1])?;
+    let callee = of_kind(Syntax::custom).next().map(|tree| resolver.callee(tree, calls));
+    let callee = callee.transpose()?;
+    let right = match (&callee, of_kind(Syntax::simpler).next()) {
+        (None, _) => resolver.pattern(sides[1])?,
+        (Some(callee), None) => Pattern::Tensor(resolver.tensors.len(), callee.result.clone()),
+        (Some(_), Some(simpler)) => {
+            return Err(resolver.error(simpler, "a call is used where it is cheaper, not simpler"));
+        }
+    };
     let conditions = of_kind(Syntax::comparison).map(|tree| resolver.condition(tree));
     let conditions = conditions.collect::<Outcome<_>>()?;
 
@@ -56,6 +65,7 @@ pub fn resolve(file: &str, text: &str, definition: Tree<'_>) -> Outcome<Rule> {
         is_polynomial: is_polynomial(&left) && is_polynomial(&right),
         left,
         right,
+        callee,
         conditions,
         indices,
         tensors,
@@ -111,6 +121,60 @@ impl<'t> Resolver<'t> {
             _ => Err(self.error(side, "a condition compares arithmetic on numbers and sizes")),
         });
         Ok((left?, relation.map_or(Eq, |row| row.1), right?))
+    }
+
+    fn callee(&mut self, tree: &Tree<'t>, calls: &CustomCalls) -> Outcome<Callee> {
+        let parts = children(tree);
+        let of_kind = |kind| parts.iter().filter(move |part| part.as_rule() == kind);
+        let target = parts[0].as_str();
+        let unknown = || self.error(tree, format!("the custom call {target} is not registered"));
+        let function = calls.get(&target[1..]).ok_or_else(unknown)?.clone();
+        let result: Vec<Index> =
+            of_kind(Syntax::name).map(|name| self.index(name)).collect::<Outcome<_>>()?;
+        if !are_distinct(&result)
+            || result.len() != self.indices.iter().filter(|it| it.is_free).count()
+        {
+            let message = "its result needs each free index of the left side once, as in `[i, j]`";
+            return Err(self.error(tree, format!("{target}: {message}")));
+        }
+        let operands = of_kind(Syntax::tensor).map(|operand| self.operand(operand));
+        let operands = operands.collect::<Outcome<_>>()?;
+        Ok(Callee { function, operands, result, types: Vec::new() })
+    }
+
+    /// An operand of a call, whose subscripts give its layout and bind those that are not free.
+    fn operand(&mut self, tree: &Tree<'t>) -> Outcome<(Vec<Index>, Pattern)> {
+        let names = children(tree).split_off(1);
+        for name in &names {
+            if self.index(name).is_err() {
+                let index = self.new_index(name.as_str(), false);
+                self.scope.push((name.as_str(), index));
+            }
+        }
+        let indices: Vec<Index> = names.iter().map(|it| self.index(it)).collect::<Outcome<_>>()?;
+        let pattern = self.pattern(tree)?;
+        self.scope.clear();
+        for (name, &index) in names.iter().zip(&indices) {
+            self.require_extent(name, index)?;
+        }
+        let is_named = |index: &Index| indices.contains(index) || !self.indices[*index].is_free;
+        let is_laid_out = pattern.parts().into_iter().all(|part| match part {
+            Pattern::Tensor(_, subscripts) => subscripts.iter().all(is_named),
+            _ => true,
+        });
+        if !is_laid_out || !are_distinct(&indices) {
+            return Err(self.error(tree, "an operand needs each of its indices once"));
+        }
+        Ok((indices, pattern))
+    }
+
+    /// Refuses an index of the right side whose size no dimension of the left side gives.
+    fn require_extent(&self, name: &Tree<'t>, index: Index) -> Outcome<()> {
+        let dimension = self.root(self.indices[index].dimension);
+        if self.left_dimensions.is_some_and(|known| dimension >= known) {
+            return Err(self.error(name, format!("nothing says how far '{}' runs", name.as_str())));
+        }
+        Ok(())
     }
 
     fn pattern(&mut self, tree: &Tree<'t>) -> Outcome<Pattern> {
@@ -190,11 +254,7 @@ impl<'t> Resolver<'t> {
         let body = self.pattern(body)?;
         let bound: Vec<Index> = self.scope.drain(outer..).map(|bound| bound.1).collect();
         for (name, &index) in names.iter().zip(&bound) {
-            let dimension = self.root(self.indices[index].dimension);
-            if self.left_dimensions.is_some_and(|known| dimension >= known) {
-                let message = format!("nothing says how far '{}' runs", name.as_str());
-                return Err(self.error(name, message));
-            }
+            self.require_extent(name, index)?;
         }
         let op = match parts[0].as_str() {
             "sum" => return Ok(self.product(bound, vec![body])),

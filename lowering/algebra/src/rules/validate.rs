@@ -4,10 +4,11 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use runnel_core::{Diagnostic, Location};
 use runnel_ein::{FloatMode, Formula, Graph, Node, Var};
+use runnel_library::Error;
 use runnel_tensor::ElementType::{self, F32, F64};
 use runnel_tensor::{Indices, Scalar, Tensor, TensorType};
 
-use super::{Pattern, Rule};
+use super::{Index, Pattern, Rule};
 
 const ROUNDS: usize = 12;
 /// The most points of all the dimensions together in one trial.
@@ -27,22 +28,36 @@ enum Inputs {
     Special,
 }
 
-/// Refuses a rule that is false, or that needs a freer float mode than it states.
-pub fn validate(rule: &Rule) -> Result<(), Diagnostic> {
+/// Refuses a rule that is false, or that needs a freer float mode than it states. It gives the
+/// types in which a call was tried.
+pub fn validate(rule: &Rule) -> Result<Vec<ElementType>, Diagnostic> {
     let error =
         |what: &str| Diagnostic::new(&rule.location, format!("the rule '{}' {what}", rule.name));
     let mut random = ChaCha8Rng::seed_from_u64(0);
     let mut compared = false;
     let mut too_bold = None;
+    let (mut checked, mut refusal) = (Vec::new(), None);
     for round in 0..ROUNDS {
         let extents = choose_extents(rule, round, &mut random);
+        let types = match accepted_types(rule, &extents) {
+            Ok(types) => types,
+            Err(reason) => {
+                refusal = Some(reason);
+                continue;
+            }
+        };
+        checked.extend(&types);
         use Inputs::*;
         for inputs in [Whole, Signed, Positive, Large, Clustered, Special] {
-            let trial = Trial::new(rule, &extents, inputs, &mut random);
+            let trial = Trial::new(rule, &extents, inputs, &types, &mut random);
+            let trial = trial.map_err(|why| error(&format!("cannot be checked: {why}")))?;
             if inputs != Special {
                 compared |= trial.wide[0].iter().any(|value| value.is_finite());
-                if let Some(at) = trial.falsehood() {
-                    return Err(trial.explain(error("is false"), at, &trial.wide));
+                for &ty in &types {
+                    let sides = if ty == F64 { &trial.wide } else { &trial.narrow };
+                    if let Some(at) = trial.falsehood(ty) {
+                        return Err(trial.explain(error("is false"), at, sides));
+                    }
                 }
             }
             too_bold = too_bold.or_else(|| {
@@ -51,7 +66,11 @@ pub fn validate(rule: &Rule) -> Result<(), Diagnostic> {
             });
         }
     }
-    let dropped = (0..rule.tensors.len()).find(|&tensor| rule.right.uses(tensor) == 0);
+    if let Some(reason) = refusal.filter(|_| checked.is_empty()) {
+        return Err(error(&format!("cannot be checked: {reason}")));
+    }
+    let is_dropped = |&tensor: &usize| rule.right_parts().all(|part| part.uses(tensor) == 0);
+    let dropped = (0..rule.tensors.len()).find(is_dropped);
     match (dropped, too_bold) {
         _ if !compared => Err(error("cannot be checked: its left side was never a finite number")),
         (Some(tensor), _) if rule.mode < FloatMode::Fast => {
@@ -59,7 +78,22 @@ pub fn validate(rule: &Rule) -> Result<(), Diagnostic> {
             Err(error(&format!("needs fast: it drops '{name}', and with it any NaN there")))
         }
         (_, Some(error)) => Err(error),
-        _ => Ok(()),
+        _ => Ok(checked),
+    }
+}
+
+/// The types in which the truth of a rule can be judged with these extents. For a call they are
+/// those that it takes.
+fn accepted_types(rule: &Rule, extents: &[usize]) -> Result<Vec<ElementType>, Error> {
+    let Some(callee) = &rule.callee else { return Ok(vec![F64]) };
+    let [narrow, wide] = [F32, F64].map(|ty| {
+        let (operands, result) =
+            callee.signature(ty, |index| extents[rule.indices[index].dimension]);
+        callee.bind(&operands, result).map(|_| ty)
+    });
+    match (narrow, wide) {
+        (Err(reason), Err(_)) => Err(reason),
+        (narrow, wide) => Ok(narrow.into_iter().chain(wide).collect()),
     }
 }
 
@@ -91,7 +125,9 @@ fn choose_extents(rule: &Rule, round: usize, random: &mut ChaCha8Rng) -> Vec<usi
         (0..rule.indices.len()).map(&mut extent).collect()
     };
     let fallback = draw(0);
-    let is_allowed = |extents: &Vec<usize>| rule.allows(&|dimension| extents[dimension] as f64);
+    let is_allowed = |extents: &Vec<usize>| {
+        rule.allows(&|it| extents[it] as f64) && accepted_types(rule, extents).is_ok()
+    };
     (0..200).map(draw).find(is_allowed).unwrap_or(fallback)
 }
 
@@ -113,8 +149,15 @@ struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    fn new(rule: &'a Rule, extents: &'a [usize], inputs: Inputs, random: &mut ChaCha8Rng) -> Self {
-        let constants = [numbers(&rule.left), numbers(&rule.right)].concat();
+    fn new(
+        rule: &'a Rule,
+        extents: &'a [usize],
+        inputs: Inputs,
+        types: &[ElementType],
+        random: &mut ChaCha8Rng,
+    ) -> Result<Self, Error> {
+        let constants: Vec<f64> =
+            rule.right_parts().chain([&rule.left]).flat_map(numbers).collect();
         let large =
             constants.iter().fold(120.0, |large: f64, it| large.max(2.0 * it.abs())).min(1e30);
         let mut draw = || match inputs {
@@ -133,8 +176,8 @@ impl<'a> Trial<'a> {
         let inputs = inputs.collect();
         let mut trial =
             Self { rule, extents, inputs, wide: Default::default(), narrow: Default::default() };
-        (trial.wide, trial.narrow) = (trial.evaluate(F64), trial.evaluate(F32));
-        trial
+        (trial.wide, trial.narrow) = (trial.evaluate(F64, types)?, trial.evaluate(F32, types)?);
+        Ok(trial)
     }
 
     fn free_indices(&self) -> impl Iterator<Item = usize> {
@@ -149,22 +192,44 @@ impl<'a> Trial<'a> {
         self.free_indices().map(|index| self.extent(index)).collect()
     }
 
-    fn evaluate(&self, ty: ElementType) -> [Vec<f64>; 2] {
-        let formula = Formula::define(&self.shape(), |graph, axes| {
+    /// Both sides in `ty`. A call that does not take that type is made in the first of `types`.
+    fn evaluate(&self, ty: ElementType, types: &[ElementType]) -> Result<[Vec<f64>; 2], Error> {
+        let converted = |ty| Vec::from_iter(self.inputs.iter().map(|input| input.convert(ty)));
+        let mut inputs = converted(ty);
+        if let Some(callee) = &self.rule.callee {
+            let own = if types.contains(&ty) { ty } else { types[0] };
+            let (signature, result) = callee.signature(own, |index| self.extent(index));
+            let operands = callee.operands.iter();
+            let operands = operands.map(|it| self.tensor(own, &it.0, &it.1, &converted(own)));
+            let routine = callee.bind(&signature, result)?;
+            inputs.push(
+                callee.function.evaluate(&routine, &Vec::from_iter(operands))?[0].convert(ty),
+            );
+        }
+        let free = Vec::from_iter(self.free_indices());
+        let sides =
+            [&self.rule.left, &self.rule.right].map(|it| self.tensor(ty, &free, it, &inputs));
+        Ok(sides.map(|side| side.elements().map(Scalar::to_f64).collect()))
+    }
+
+    /// The elements of `pattern`, with a dimension for each of `axes`.
+    fn tensor(
+        &self,
+        ty: ElementType,
+        axes: &[Index],
+        pattern: &Pattern,
+        inputs: &[Tensor],
+    ) -> Tensor {
+        let shape = Vec::from_iter(axes.iter().map(|&index| self.extent(index)));
+        let formula = Formula::define(&shape, |graph, at| {
             let bound = |index| graph.var(Var::reduced(index, self.extent(index)));
             let mut indices: Vec<Node> = (0..self.rule.indices.len()).map(bound).collect();
-            self.free_indices().zip(axes).for_each(|(index, &axis)| indices[index] = axis);
-            [&self.rule.left, &self.rule.right]
-                .map(|side| self.build(graph, ty, &indices, side))
-                .into()
+            axes.iter().zip(at).for_each(|(&index, &axis)| indices[index] = axis);
+            vec![self.build(graph, ty, &indices, pattern)]
         });
-        let convert = |it: &Tensor| {
-            Tensor::from_fn(TensorType::new(ty, &*it.ty().shape), |at| it.get(at).convert(ty))
-        };
-        let inputs: Vec<Tensor> = self.inputs.iter().map(convert).collect();
-        let mut sides = [0; 2].map(|_| Tensor::zeros(TensorType::new(ty, self.shape())));
-        formula.evaluate(&inputs.iter().collect::<Vec<_>>(), &mut sides, false);
-        sides.map(|side| side.elements().map(Scalar::to_f64).collect())
+        let mut result = Tensor::zeros(TensorType::new(ty, shape));
+        formula.evaluate(&Vec::from_iter(inputs), std::slice::from_mut(&mut result), false);
+        result
     }
 
     fn build(
@@ -197,14 +262,25 @@ impl<'a> Trial<'a> {
         (self.narrow[side][at] - self.wide[side][at]).abs()
     }
 
-    /// An element at which the sides differ by more than rounding explains.
-    fn falsehood(&self) -> Option<usize> {
+    /// An element at which the sides differ by more than rounding in `ty` explains.
+    fn falsehood(&self, ty: ElementType) -> Option<usize> {
         let largest = self.inputs.iter().flat_map(Tensor::elements).map(|it| it.to_f64().abs());
-        let is_modest = largest.fold(0.0, f64::max) <= 3.0;
+        let largest = largest.fold(0.0, f64::max);
+        let is_modest = largest <= 3.0;
         (0..self.wide[0].len()).find(|&at| {
-            let (left, right) = (self.wide[0][at], self.wide[1][at]);
-            let rounding = self.rounding(0, at) + self.rounding(1, at);
-            let tolerance = 1e-9 * (1.0 + left.abs()) + 1e-4 * rounding;
+            let left = self.wide[0][at];
+            let right = if ty == F64 { self.wide[1][at] } else { self.narrow[1][at] };
+            // How a call rounds is unknown, and its own error must not excuse it.
+            let guess =
+                1e-4 * (1.0 + left.abs()) + 1e-5 * largest.powi(2) + 100.0 * self.rounding(0, at);
+            let tolerance = match (&self.rule.callee, ty) {
+                (None, _) => {
+                    1e-9 * (1.0 + left.abs()) + 1e-4 * (self.rounding(0, at) + self.rounding(1, at))
+                }
+                (Some(_), F64) => 1e-5 * guess,
+                (Some(_), _) if right.is_finite() => guess,
+                (Some(_), _) => f64::INFINITY,
+            };
             // With large inputs, a side that is not finite may only have overflowed.
             left.is_finite()
                 && ((left - right).abs() > tolerance || is_modest && !right.is_finite())

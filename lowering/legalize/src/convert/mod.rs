@@ -24,6 +24,10 @@ use crate::forms::movement::splat;
 /// The real tensors that stand for an op's results, one result after another.
 type Lowered = Result<Vec<Value>, OpError>;
 
+/// The attribute of a module that is one part of a program. It counts the `rng` ops of the parts
+/// before it, so that no two draw the same numbers.
+pub const EARLIER_RANDOM_OPS: &str = "runnel.earlier_random_ops";
+
 /// Replaces the StableHLO ops of every function by `ein` ops.
 ///
 /// Calls are inlined, and the private functions that they call are dropped. Tuples in signatures are flattened, and tokens are left out of them.
@@ -80,8 +84,9 @@ impl<'m> Converter<'m> {
         functions: &'m FxHashMap<&'m str, Function<'m>>,
         mode: FloatMode,
     ) -> Self {
-        let (parts, joined, unrounded, callers, in_expression, random_ops, turn) =
-            Default::default();
+        let (parts, joined, unrounded, callers, in_expression, turn) = Default::default();
+        let earlier = module.attributes.get(EARLIER_RANDOM_OPS).and_then(|it| it.as_integer());
+        let random_ops = earlier.and_then(|count| u16::try_from(count).ok()).map_or(0, u32::from);
         let emitter = Emitter::new(module);
         Self {
             emitter,

@@ -1,6 +1,7 @@
 //! Functions that are registered from Rust.
 
 mod effects;
+mod rules;
 
 use std::sync::{Arc, Mutex};
 

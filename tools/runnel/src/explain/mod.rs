@@ -1,13 +1,16 @@
 //! What the compiler does to a program, as data.
 
+mod placement;
 mod text;
 
 use runnel_algebra::Census;
 use runnel_core::{FilePosition, Location};
+use runnel_exec::relay::Work;
 use serde::Serialize;
 
+pub use self::placement::Stage;
 use crate::algebra::Algebra;
-use crate::{BackendKind, Client, Error, Extensions, Module, Options, Result, pipeline};
+use crate::{BackendKind, Client, Error, Extensions, Module, Options, Result, outside, pipeline};
 
 /// What was rewritten and streamed, and the cost before and after.
 ///
@@ -37,6 +40,8 @@ pub struct Explanation {
     pub library_calls: Vec<LibraryCall>,
     /// The number of generated kernels.
     pub kernels: usize,
+    /// On a back end from outside, where each op runs. The other fields then cover the CPU's part.
+    pub placement: Vec<Stage>,
 }
 
 /// What one run takes.
@@ -145,39 +150,79 @@ fn explain(module: &Module, options: &Options, extensions: &Extensions) -> Resul
         memory_limit: options.memory_limit,
         ..Explanation::default()
     };
-    let census = |ir: &runnel_core::Module| {
-        let census = ir.function(entry).map(|it| Census::of(ir, it.body())).unwrap_or_default();
-        Cost { operations: census.operations, peak_bytes: census.peak_bytes }
+    let backend = outside::backend(options, extensions)?;
+    let (algebra, mut ir) = (Algebra::new(options, extensions)?, module.ir().clone());
+    pipeline::run_passes(&pipeline::preparation(function, options, extensions), &mut ir, None)?;
+    let Some(backend) = backend else {
+        explanation.add_lowering(ir, &algebra, options, 0)?;
+        return Ok(explanation);
     };
-    let mut ir = module.ir().clone();
-    // Two of the passes have a report to give, so they are called for it in their turn.
-    for pass in pipeline::passes(function, options, extensions)? {
-        match pass.name() {
-            "algebra" => {
-                explanation.written = census(&ir);
-                explanation.add_rewrites(Algebra::new(options)?.run(&mut ir));
-            }
-            "ein-to-plan" => {
-                explanation.compiled = census(&ir);
-                ir.body.ops.retain(|op| op.string("sym_name") == Some(entry));
-                let report =
-                    runnel_schedule::schedule(&mut ir, &pipeline::schedule_options(options)?)?;
-                let processors = || std::thread::available_parallelism().map_or(1, usize::from);
-                let most =
-                    ir.attributes.get(runnel_plan::MAX_WORKERS).and_then(|it| it.as_integer());
-                let workers =
-                    options.threads.unwrap_or_else(processors).min(most.unwrap_or(1) as usize);
-                explanation.add_plan(report, workers);
-            }
-            _ => pass.run(&mut ir)?,
+    let (route, held) = outside::place(&ir, entry, backend, options)?;
+    explanation.placement = placement::stages(&route, backend.name());
+    for (stage, held) in route.stages.into_iter().zip(held) {
+        if let Work::Host(cluster) = stage.work {
+            explanation.add_lowering(
+                cluster,
+                &algebra,
+                &outside::host_options(options, held),
+                held,
+            )?;
         }
     }
     Ok(explanation)
 }
 
+impl Cost {
+    /// Counts in a part of the program that runs after the others, beside `held` bytes.
+    fn add(&mut self, operations: f64, peak_bytes: usize, held: usize) {
+        self.operations += operations;
+        self.peak_bytes = self.peak_bytes.max(peak_bytes.saturating_add(held));
+    }
+}
+
 impl Explanation {
+    /// Takes `ir` down to a plan for the CPU.
+    fn add_lowering(
+        &mut self,
+        mut ir: runnel_core::Module,
+        algebra: &Algebra,
+        options: &Options,
+        held: usize,
+    ) -> Result<()> {
+        let entry = self.function.clone();
+        let census = |ir: &runnel_core::Module| {
+            ir.function(&entry).map(|it| Census::of(ir, it.body())).unwrap_or_default()
+        };
+        // Two of the passes have a report to give, so they are called for it in their turn.
+        for pass in pipeline::lowering(algebra, options)? {
+            match pass.name() {
+                "algebra" => {
+                    let written = census(&ir);
+                    self.written.add(written.operations, written.peak_bytes, held);
+                    self.add_rewrites(algebra.with_options(options)?.run(&mut ir));
+                }
+                "ein-to-plan" => {
+                    let operations = census(&ir).operations;
+                    ir.body.ops.retain(|op| op.string("sym_name") == Some(&entry));
+                    let report =
+                        runnel_schedule::schedule(&mut ir, &pipeline::schedule_options(options)?)?;
+                    let processors = || std::thread::available_parallelism().map_or(1, usize::from);
+                    let most =
+                        ir.attributes.get(runnel_plan::MAX_WORKERS).and_then(|it| it.as_integer());
+                    let workers =
+                        options.threads.unwrap_or_else(processors).min(most.unwrap_or(1) as usize);
+                    let scratch = report.scratch_bytes.saturating_mul(workers);
+                    self.compiled.add(operations, report.arena_bytes.saturating_add(scratch), held);
+                    self.add_plan(report);
+                }
+                _ => pass.run(&mut ir)?,
+            }
+        }
+        Ok(())
+    }
+
     fn add_rewrites(&mut self, report: runnel_algebra::Report) {
-        self.reached_node_limit = report.reached_limit;
+        self.reached_node_limit |= report.reached_limit;
         for rewrite in report.rewrites.into_iter().filter(|it| it.function == self.function) {
             let mut sources: Vec<Source> = rewrite.locations.iter().map(Source::new).collect();
             sources.dedup();
@@ -186,10 +231,8 @@ impl Explanation {
         }
     }
 
-    fn add_plan(&mut self, report: runnel_schedule::Report, workers: usize) {
-        self.kernels = report.kernels;
-        self.compiled.peak_bytes =
-            report.arena_bytes.saturating_add(report.scratch_bytes.saturating_mul(workers));
+    fn add_plan(&mut self, report: runnel_schedule::Report) {
+        self.kernels += report.kernels;
         self.large_values.extend(report.values.iter().map(|value| LargeValue {
             source: Source::new(&value.location),
             ty: value.ty.to_string(),

@@ -5,11 +5,13 @@ use std::fmt;
 
 use runnel_exec::Bytes;
 
-use super::{Explanation, LargeValue, Place, Rewrite, Source};
+use super::{Explanation, LargeValue, Place, Rewrite, Source, Stage};
 
 const WIDTH: usize = 100;
 const MOST_REWRITES: usize = 6;
 const MOST_VALUES: usize = 12;
+const MOST_STAGES: usize = 24;
+const MOST_OPS: usize = 6;
 const MOST_CALLS: usize = 6;
 const MOST_LINES_OF_A_FORMULA: usize = 3;
 
@@ -17,6 +19,11 @@ impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (name, limit) = (printable(&self.function), Bytes(self.memory_limit));
         writeln!(f, "@{name}, with --float {} and a memory limit of {limit}\n", self.float)?;
+        if !self.placement.is_empty() {
+            writeln!(f, "Placement:")?;
+            abridged(f, &self.placement, MOST_STAGES, write_stage)?;
+            writeln!(f, "\nOn the CPU:")?;
+        }
         let costs = [self.written, self.compiled];
         for (label, [written, compiled]) in [
             ("", ["as written", "as compiled"].map(String::from)),
@@ -51,7 +58,12 @@ impl fmt::Display for Explanation {
             if calls.is_empty() { " none" } else { "" }
         )?;
         abridged(f, calls, MOST_CALLS, |f, call| {
-            writeln!(f, "  {}: {}", places(std::slice::from_ref(&call.source)), call.routine)
+            writeln!(
+                f,
+                "  {}: {}",
+                places(std::slice::from_ref(&call.source)),
+                printable(&call.routine)
+            )
         })
     }
 }
@@ -67,6 +79,21 @@ fn abridged<T>(
         writeln!(f, "  and {} more, which --format json lists", items.len() - most)?;
     }
     Ok(())
+}
+
+fn write_stage(f: &mut fmt::Formatter<'_>, stage: &Stage) -> fmt::Result {
+    match stage {
+        Stage::Cluster { device, ops, sources } => {
+            let names = ops.iter().map(|op| op.strip_prefix("stablehlo.").unwrap_or(op));
+            let names = names.take(MOST_OPS).collect::<Vec<_>>().join(", ");
+            let more = if ops.len() > MOST_OPS { ", ..." } else { "" };
+            writeln!(f, "  on {device}: {}: {names}{more}", places(sources))
+        }
+        Stage::Transfer { to, ty, bytes, source } => {
+            let place = places(std::slice::from_ref(source));
+            writeln!(f, "    to {to}: {place}: {ty}, {}", Bytes(*bytes))
+        }
+    }
 }
 
 fn write_rewrite(f: &mut fmt::Formatter<'_>, rewrite: &Rewrite) -> fmt::Result {

@@ -9,6 +9,7 @@ mod inputs;
 mod interruptions;
 mod limits;
 mod page;
+mod plugins;
 mod programs;
 mod run;
 mod saved;

@@ -1,6 +1,7 @@
 //! The `runnel` command.
 
 mod about;
+mod devices;
 mod explain;
 mod gradient;
 mod inputs;
@@ -48,6 +49,8 @@ enum Command {
     Compile(Compile),
     /// Run a snapshot again, and fail if the results differ
     Replay(Replay),
+    /// List the back ends and their devices
+    Devices(devices::Devices),
     /// Print completions for a shell
     Completions(about::Completions),
 }
@@ -193,6 +196,7 @@ fn execute() -> ExitCode {
         Command::Explain(command) => command.execute(),
         Command::Compile(command) => command.execute(),
         Command::Replay(command) => command.execute(),
+        Command::Devices(command) => command.execute(),
         Command::Completions(command) => command.execute(Arguments::command()),
     };
     match outcome {
