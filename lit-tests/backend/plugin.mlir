@@ -5,7 +5,7 @@
 // RUN: runnel-opt %s --plugin sqdist.so --bind-calls --stablehlo-to-ein | runnel-opt | FileCheck %s
 // RUN: runnel-opt %s --plugin sqdist.so --bind-calls --stablehlo-to-ein --ein-to-plan | runnel-opt \
 // RUN:   | FileCheck %s --check-prefix=PLAN
-// CHECK: ein.library(%x, %y) <custom(name="sqdist", config="a, \22b\22", results=[tensor<4x5xf32>],
+// CHECK: ein.library(%arg0, %arg1) <custom(name="sqdist", config="a, \22b\22", results=[tensor<4x5xf32>],
 // CHECK-SAME: shapes="(n,d),(m,d)->(n,m)", sliced="n,m", cost=2, ordered=false)>
 // PLAN: plan.library({{.*}}) <custom(name="sqdist"
 
@@ -15,7 +15,7 @@
 
 // RUN: runnel-opt %s --plugin sqdist.so --vjp | FileCheck %s --check-prefix=VJP
 // RUN: not runnel-opt %s --vjp 2>&1 | FileCheck %s --check-prefix=NO-GRADIENT
-// VJP: stablehlo.custom_call @sqdist_gradient(%x, %y,
+// VJP: stablehlo.custom_call @sqdist_gradient(%arg0, %arg1, %arg2)
 // NO-GRADIENT: error: {{.*}}sqdist
 
 // RUN: not runnel-opt %s --plugin absent.so 2>&1 | FileCheck %s --check-prefix=ABSENT
