@@ -1,6 +1,6 @@
 //! Index arithmetic. Vectors of indices are 32 bits wide wherever their range allows.
 
-use runnel_ein::{Affine, Expr, Node};
+use runnel_ein::{Affine, Expr, Node, recurse};
 use runnel_tensor::ElementType::{self, I32, I64};
 use runnel_tensor::{BinaryOp, Comparison};
 
@@ -23,8 +23,8 @@ impl Emitter<'_> {
         let value = match self.graph[node].clone() {
             Expr::Affine(affine) => return self.affine(&affine, ty),
             Expr::Var(var) if var == self.lane => return Ok(self.lane_multiples(1, ty)),
-            Expr::FloorDiv(x, divisor) => self.divide_index(x, divisor, BinaryOp::Div)?,
-            Expr::Modulo(x, divisor) => self.divide_index(x, divisor, BinaryOp::Rem)?,
+            Expr::FloorDiv(x, divisor) => self.division(node, x, divisor, BinaryOp::Div)?,
+            Expr::Modulo(x, divisor) => self.division(node, x, divisor, BinaryOp::Rem)?,
             Expr::Binary(op @ (BinaryOp::Min | BinaryOp::Max), x, y) if ty == I32 => {
                 let [x, y] = self.narrowed([x, y])?;
                 self.binary(op, x, y)?
@@ -66,6 +66,18 @@ impl Emitter<'_> {
         let text =
             format!("arith.constant dense<[{}]> : {}", list(&values), self.type_name(ty, true));
         self.scopes.operation(0, (ty, true), text)
+    }
+
+    /// The value of `node`, which divides `x`. A reshape uses each index twice, so nested ones would
+    /// take exponential time if it were not remembered.
+    fn division(&mut self, node: Node, x: Node, divisor: i64, op: BinaryOp) -> Result<Value> {
+        let level = self.level_of(node);
+        if let Some(known) = self.scopes.known_division(level, node) {
+            return Ok(known);
+        }
+        let value = recurse(|| self.divide_index(x, divisor, op))?;
+        self.scopes.remember_division(level, node, value);
+        Ok(value)
     }
 
     fn divide_index(&mut self, node: Node, divisor: i64, op: BinaryOp) -> Result<Value> {

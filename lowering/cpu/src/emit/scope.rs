@@ -54,6 +54,8 @@ pub struct Scope {
     text: String,
     bindings: Vec<(Var, Rc<[Value]>)>,
     nodes: FxHashMap<Node, Rc<[Value]>>,
+    /// Quotients and remainders of indices, in the width in which they were computed.
+    divisions: FxHashMap<Node, Value>,
     operations: FxHashMap<String, Value>,
 }
 
@@ -70,8 +72,8 @@ impl Scopes {
     }
 
     pub fn open(&mut self, kind: Kind) {
-        let (text, bindings, nodes, operations) = Default::default();
-        self.open.push(Scope { kind, text, bindings, nodes, operations });
+        let (text, bindings, nodes, divisions, operations) = Default::default();
+        self.open.push(Scope { kind, text, bindings, nodes, divisions, operations });
     }
 
     /// Closes the innermost region and returns its text.
@@ -136,6 +138,16 @@ impl Scopes {
     pub fn remember(&mut self, level: usize, node: Node, values: &[Value]) {
         let place = self.place(level);
         self.open[place].nodes.insert(node, values.into());
+    }
+
+    /// [`Self::known`] for a division of indices.
+    pub fn known_division(&self, level: usize, node: Node) -> Option<Value> {
+        self.open[level..=self.place(level)].iter().find_map(|s| s.divisions.get(&node)).copied()
+    }
+
+    pub fn remember_division(&mut self, level: usize, node: Node, value: Value) {
+        let place = self.place(level);
+        self.open[place].divisions.insert(node, value);
     }
 
     /// `level`, or the innermost rare region inside it that no loop separates from it.
