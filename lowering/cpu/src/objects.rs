@@ -100,7 +100,7 @@ fn object(
     keep_stages: bool,
 ) -> Result<Object, CodegenError> {
     let mut text = String::new();
-    let mut defined = FxHashSet::default();
+    let (mut defined, mut outlined) = (FxHashSet::default(), FxHashSet::default());
     let mut pending: Vec<(usize, bool)> =
         functions.iter().rev().map(|&number| (number, false)).collect();
     while let Some((number, is_inlined)) = pending.pop() {
@@ -113,6 +113,9 @@ fn object(
                 text,
                 "func.func @{name}{PARAMETERS}{attributes} {{\n{}return\n}}\n",
                 all[number].text()
+            );
+            text.extend(
+                all[number].outlined.iter().filter(|&it| outlined.insert(it)).map(|it| &**it),
             );
             pending.extend(all[number].callees.iter().map(|&callee| (callee, true)));
         }

@@ -65,9 +65,9 @@ fn families(program: &Program, functions: &[Function]) -> Vec<Vec<usize>> {
     called.dedup();
     let mut families: FxHashMap<_, Vec<usize>> = FxHashMap::default();
     for number in called.into_iter().filter(|&number| functions[number].callees.is_empty()) {
-        let Function { body, settings, .. } = &functions[number];
+        let Function { body, settings, outlined, .. } = &functions[number];
         let declared: Vec<_> = settings.iter().map(|it| (&it.name, it.value.ty())).collect();
-        families.entry((body, declared)).or_default().push(number);
+        families.entry((body, declared, outlined)).or_default().push(number);
     }
     let mut families: Vec<_> =
         families.into_values().filter(|family| family.len() >= LEAST_KERNELS).collect();
@@ -96,5 +96,6 @@ fn with_table(function: &Function, varying: &[usize]) -> Function {
         );
     }
     body += &function.body;
-    Function { settings, body, buffers: function.buffers + 1, ..Function::default() }
+    let (buffers, outlined) = (function.buffers + 1, function.outlined.clone());
+    Function { settings, body, buffers, outlined, ..Function::default() }
 }

@@ -1,10 +1,13 @@
 //! A kernel's function: its buffers, its tasks and the loops over its axes.
 
-use runnel_ein::{Axis, Node, Role, Source, Var, Write};
+use std::collections::BTreeSet;
+
+use runnel_ein::{Axis, Expr, Node, Role, Source, Var, Write};
 use runnel_tensor::ElementType::I64;
 use runnel_tensor::{Scalar, TensorType};
 
 use super::memory::{buffer_name, memref_type, stored_type};
+use super::outline::MOST_INLINE_BRANCHES;
 use super::scope::Kind;
 use super::{Emitter, Result, constant_text, list, scalar_type};
 use crate::Processor;
@@ -28,6 +31,11 @@ pub struct Setting {
     pub value: Scalar,
 }
 
+/// The operations that give settings their values.
+pub(super) fn definitions(settings: &[Setting]) -> String {
+    settings.iter().map(|it| format!("{} = {}\n", it.name, constant_text(it.value))).collect()
+}
+
 /// An MLIR function without its name.
 #[derive(Default)]
 pub struct Function {
@@ -40,13 +48,14 @@ pub struct Function {
     pub tasks: usize,
     /// The numbers of the functions that it calls.
     pub callees: Vec<usize>,
+    /// The whole text of each function that holds a rare arm of it.
+    pub outlined: BTreeSet<String>,
 }
 
 impl Function {
     /// All its operations but the return.
     pub fn text(&self) -> String {
-        let define = |it: &Setting| format!("{} = {}\n", it.name, constant_text(it.value));
-        self.settings.iter().map(define).collect::<String>() + &self.body
+        definitions(&self.settings) + &self.body
     }
 
     /// The length of its text with that of what it calls, which stands for the time to compile it.
@@ -63,7 +72,9 @@ pub fn function(
     processor: &Processor,
 ) -> Result<Function> {
     let Kernel { graph, axes, lane, writes, operations, is_definition } = kernel;
-    let (scopes, settings, floats, origins, neighbours) = Default::default();
+    let branches = graph.nodes().filter(|&node| matches!(graph[node], Expr::Branch(..)));
+    let outlines = branches.count() > MOST_INLINE_BRANCHES;
+    let (scopes, outlined, settings, floats, origins, neighbours) = Default::default();
     let mut emitter = Emitter {
         graph,
         operands,
@@ -72,6 +83,8 @@ pub fn function(
         lane,
         scopes,
         write_level: 0,
+        outlines,
+        outlined,
         settings,
         floats,
         origins,
@@ -93,7 +106,8 @@ pub fn function(
         emitter.tasks(&axes, &writes, operations)?
     };
     let (body, buffers) = (emitter.scopes.close(), operands.len() + results.len());
-    Ok(Function { settings: emitter.settings, body, buffers, tasks, callees: Vec::new() })
+    let Emitter { settings, outlined, .. } = emitter;
+    Ok(Function { settings, outlined, body, buffers, tasks, callees: Vec::new() })
 }
 
 impl Emitter<'_> {

@@ -10,9 +10,12 @@ mod function;
 mod index;
 mod intrinsics;
 mod memory;
+mod outline;
 mod reduction;
 mod scope;
 mod shuffle;
+
+use std::collections::BTreeSet;
 
 use runnel_ein::{Expr, Graph, Node, Source, Var, recurse};
 use runnel_tensor::{ElementType, Scalar, TensorType};
@@ -40,6 +43,9 @@ struct Emitter<'a> {
     scopes: Scopes,
     /// The depth of the region in which the writes happen, which no read of a result may leave.
     write_level: usize,
+    /// Whether long, rare arms become functions.
+    outlines: bool,
+    outlined: BTreeSet<String>,
     settings: Vec<Setting>,
     /// The value of each setting that is a float.
     floats: FxHashMap<Scalar, Value>,

@@ -221,7 +221,7 @@ impl Emitter<'_> {
         self.scopes.open(Kind::Rare);
         let mut chosen = Vec::new();
         for (operands, &usual) in operands.iter().zip(&usual) {
-            let rare = self.value(operands[1])?;
+            let rare = self.rare_value(operands[1])?;
             chosen.push(self.select(condition, rare, usual));
         }
         let body = self.close_with(&chosen);
