@@ -99,7 +99,7 @@ fn gather(space: &mut Space, root: &Term, ty: ElementType, reach: &Reach<'_>, ma
         match term {
             Term::Element(class, ref indices) => {
                 let has_room = flat.factors.len() + pending.len() + 1 < reach.factors;
-                match opening(space, class, reach, masks) {
+                match opening(space, class, reach, masks).filter(|_| !space.is_deep(indices)) {
                     Some(_) if !has_room || openings == 0 => {
                         flat.unfinished.push(class);
                         flat.factors.push(term);

@@ -155,10 +155,18 @@ impl Space {
         })
     }
 
+    /// Whether indices are nested too deeply to be composed with any more. No rule gains from such
+    /// indices, and each view in a long chain would repeat all those before it.
+    pub fn is_deep(&self, indices: &[Node]) -> bool {
+        const DEEPEST: usize = 64;
+        indices.iter().any(|&index| self.graph().depth(index) > DEEPEST)
+    }
+
     /// An element of a class, in terms of what the class is a view of.
     pub fn element(&mut self, class: Id, indices: Vec<Node>) -> Term {
         let definition = &self.facts(class).definition;
         match definition.form.kind {
+            Kind::View(_) if self.is_deep(&indices) => Term::Element(self.find(class), indices),
             Kind::Known(_) | Kind::View(_) => self.unfold(&definition.clone(), class, &indices),
             _ => Term::Element(self.find(class), indices),
         }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use runnel::StableHlo::{Add, Multiply, Slice, Tanh};
+use runnel::StableHlo::{Add, Cosine, Multiply, Sine, Slice, Tanh};
 use runnel::ir::Value;
 use runnel::tensor::{ElementType, TensorType};
 use runnel::{Builder, Client, Module, Options};
+use runnel_test::tensor;
 
 use super::harness::{Case, TARGETS, samples};
 use super::notation::{Built, distances, with_number};
@@ -44,6 +45,41 @@ fn turns_that_differ_in_constants_and_rows_share_their_code() {
     for target in TARGETS {
         case.assert_runs(target, 1 << 20);
     }
+}
+
+/// A fifth of the angles are large enough for the rare path, which so many functions share.
+#[test]
+fn many_sines_of_huge_angles_in_one_kernel() {
+    let ty = TensorType::new(ElementType::F32, [101]);
+    let angles =
+        tensor(&ty, |at| at as f64 * if at % 5 == 0 { 2f64.powi(at as i32) } else { 0.125 });
+    let case = Case::new("harmonics", &[angles], |b, x| {
+        let mut sum = b.apply(Sine, &[x[0]])?;
+        for octave in 1..20 {
+            let angle = with_number(b, Multiply, x[0], 0.5f64.powi(octave))?;
+            let wave = b.apply(if octave % 3 == 0 { Cosine } else { Sine }, &[angle])?;
+            sum = b.apply(Add, &[sum, wave])?;
+        }
+        Ok(vec![sum])
+    });
+    for target in TARGETS {
+        case.assert_runs(target, 0);
+    }
+}
+
+#[test]
+fn a_product_through_a_long_chain_of_views() {
+    let inputs = [samples(&[6, 35], 1), samples(&[35, 9], 2), samples(&[9], 3)];
+    let case = Case::new("shuffles", &inputs, |b, x| {
+        let mut shuffled = x[0];
+        for _ in 0..100 {
+            let transposed = b.transpose(shuffled, &[1, 0])?;
+            shuffled = b.reshape(transposed, &[6, 35])?;
+        }
+        let product = b.dot(shuffled, x[1])?;
+        Ok(vec![b.dot(product, x[2])?])
+    });
+    case.assert_runs("native", 1 << 20);
 }
 
 /// The scheduler has only a part of so long a program in view at once.
