@@ -109,5 +109,10 @@ def test_an_ode_and_its_adjoint():
     agrees(jax.value_and_grad(end), W, scale=10)
 
 
+def test_a_primitive_with_a_lowering_for_the_cpu_alone():
+    rows, columns = np.array([0, 2, 3], np.int32), np.array([0, 1, 1], np.int32)
+    agrees(lambda x: sparse.linalg.spsolve(x[:3], columns, rows, x[3:5]), X[0])
+
+
 def test_sparse_products():
     agrees(lambda x, w: sparse.BCOO.fromdense(jnp.where(x > 0.5, x, 0), nse=24) @ w, X, W)

@@ -22,8 +22,6 @@ from runnel_jax import _internals, _library
 
 _TARGET = "runnel.python_callback"
 
-_PRIMITIVES = ("debugging:debug_callback_p", "debugging:debug_print_p", "checkify:check_p")
-
 
 class _Bytes(ctypes.Structure):
     _fields_ = (("start", ctypes.c_void_p), ("length", ctypes.c_size_t))
@@ -131,4 +129,3 @@ def _emit(
 
 def register() -> None:
     _internals.emit_callbacks_with(_library.PLATFORM, _emit)
-    _internals.lower_as_on_cpu(_library.PLATFORM, _PRIMITIVES)

@@ -30,11 +30,21 @@ def register_platform(
     register(name, priority=-1, library_path=str(library), options=settings)
 
 
-def lower_as_on_cpu(platform: str, primitives: Sequence[str]) -> None:
-    """Gives `platform` the CPU's lowering of each primitive, named as `module:name`."""
-    rules = _find("interpreters.mlir:_platform_specific_lowerings")
-    for primitive in map(_find, primitives):
-        rules[platform][primitive] = rules["cpu"][primitive]
+def borrow_cpu_lowerings(platform: str, preferred: Sequence[str]) -> None:
+    """Gives `platform` the CPU's lowering of each primitive that has no general one, whenever it
+    is registered, and of the `preferred` primitives, which are named as `module:name`."""
+    general = _find("interpreters.mlir:_lowerings")
+    specific = _find("interpreters.mlir:_platform_specific_lowerings")
+    cpu = specific["cpu"]
+
+    class Rules(dict[Any, Any]):
+        def __contains__(self, primitive: object) -> bool:
+            return super().__contains__(primitive) or primitive in cpu and primitive not in general
+
+        def __missing__(self, primitive: Any) -> Any:
+            return cpu[primitive]
+
+    specific[platform] = Rules({it: cpu[it] for it in map(_find, preferred)} | specific[platform])
 
 
 def emit_callbacks_with(platform: str, emit: Callable[..., Any]) -> None:

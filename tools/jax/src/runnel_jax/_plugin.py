@@ -10,6 +10,12 @@ from runnel_jax import _library
 
 TESTED_JAX_VERSIONS = ("0.10.2",)
 
+# On the CPU, JAX writes calls with LAPACK's names, and Runnel's library has those routines. For
+# these primitives it also has a general lowering, which is slower or covers fewer cases.
+_FACTORISATIONS = [
+    f"lax.linalg:{it}_p" for it in ("lu", "geqrf", "householder_product", "svd", "eigh")
+]
+
 
 def initialize() -> None:
     if jax.__version__ not in TESTED_JAX_VERSIONS:
@@ -19,11 +25,11 @@ def initialize() -> None:
             stacklevel=2,
         )
     # These look up JAX's private names, so they come after the warning that explains a failure.
-    from runnel_jax import _callbacks, _internals, _linalg
+    from runnel_jax import _callbacks, _internals
 
     _internals.register_platform(_library.PLATFORM, _library.PATH, _settings)
     _callbacks.register()
-    _linalg.register()
+    _internals.borrow_cpu_lowerings(_library.PLATFORM, _FACTORISATIONS)
 
 
 def _settings() -> dict[str, str | int]:
