@@ -2,7 +2,9 @@
 
 use num_complex::{Complex32, Complex64};
 
-use crate::{Scratch, TriangularSystem, cholesky, general, lu, qr, spectral, triangular};
+use crate::{
+    Scratch, TriangularSystem, cholesky, general, lu, qr, schur, similarity, spectral, triangular,
+};
 
 /// An element type whose matrices can be factored.
 ///
@@ -95,6 +97,34 @@ pub trait Factor: Copy {
         a: &[Self],
         values: [&mut [Self]; 2],
         vectors: [Option<&mut [Self::Complex]>; 2],
+        scratch: Scratch,
+    ) -> bool;
+
+    /// The bytes of scratch for [`Factor::gehrd`], [`Factor::sytrd`] and [`Factor::gees`].
+    fn similarity_scratch(n: usize) -> usize {
+        similarity::similarity_scratch(n)
+    }
+
+    /// Writes the Hessenberg form, with the reflectors below it.
+    fn gehrd(n: usize, a: &[Self], reduced: &mut [Self], tau: &mut [Self], scratch: Scratch);
+
+    /// Makes a Hermitian matrix tridiagonal. `reflectors` are the matrix, whose triangle holds
+    /// them, and `tau`; `diagonals` are the main one and that beside it.
+    fn sytrd(
+        n: usize,
+        lower: bool,
+        a: &[Self],
+        reflectors: [&mut [Self]; 2],
+        diagonals: [&mut [Self::Real]; 2],
+        scratch: Scratch,
+    );
+
+    /// The Schur form and its vectors, with `values` and the result as for [`Factor::geev`].
+    fn gees(
+        n: usize,
+        a: &[Self],
+        factors: [&mut [Self]; 2],
+        values: [&mut [Self]; 2],
         scratch: Scratch,
     ) -> bool;
 }
@@ -224,6 +254,40 @@ macro_rules! factor {
                 scratch: Scratch,
             ) -> bool {
                 general::geev::<Self, $wide, $complex>(n, a, values, vectors, scratch.0).is_some()
+            }
+
+            #[inline(never)]
+            fn gehrd(
+                n: usize,
+                a: &[Self],
+                reduced: &mut [Self],
+                tau: &mut [Self],
+                scratch: Scratch,
+            ) {
+                similarity::gehrd(n, a, reduced, tau, scratch.0);
+            }
+
+            #[inline(never)]
+            fn sytrd(
+                n: usize,
+                lower: bool,
+                a: &[Self],
+                reflectors: [&mut [Self]; 2],
+                diagonals: [&mut [$real]; 2],
+                scratch: Scratch,
+            ) {
+                similarity::sytrd(n, lower, a, reflectors, diagonals, scratch.0);
+            }
+
+            #[inline(never)]
+            fn gees(
+                n: usize,
+                a: &[Self],
+                factors: [&mut [Self]; 2],
+                values: [&mut [Self]; 2],
+                scratch: Scratch,
+            ) -> bool {
+                schur::gees(n, a, factors, values, scratch.0).is_some()
             }
         }
     };

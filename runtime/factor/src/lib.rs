@@ -9,7 +9,9 @@ mod general;
 mod lu;
 mod number;
 mod qr;
+mod schur;
 mod scratch;
+mod similarity;
 mod spectral;
 mod triangular;
 

@@ -28,7 +28,7 @@ fn norm<T: Number>(column: ColRef<T>) -> f64 {
 }
 
 /// Turns `column` into `beta` followed by the tail of `v`, and returns `tau`.
-fn make_reflector<T: Number>(mut column: ColMut<T>) -> T {
+pub(crate) fn make_reflector<T: Number>(mut column: ColMut<T>) -> T {
     let (head, tail_norm) = (column[0].widen(), norm(column.as_ref().get(1..)));
     if tail_norm == 0.0 && head.im == 0.0 {
         return T::of(0.0);
@@ -42,7 +42,7 @@ fn make_reflector<T: Number>(mut column: ColMut<T>) -> T {
 }
 
 /// Applies one reflector, whose first element counts as one.
-fn reflect<T: Number>(v: ColRef<T>, tau: T, target: MatMut<T>) {
+pub(crate) fn reflect<T: Number>(v: ColRef<T>, tau: T, target: MatMut<T>) {
     if tau == T::of(0.0) {
         return;
     }

@@ -35,7 +35,8 @@ impl Routine {
             Self::Geqrf | Self::Geqp3 | Self::Orgqr => 2.0 * cubic,
             Self::Syevd { vectors: false, .. } | Self::Gesdd { vectors: false, .. } => 3.0 * cubic,
             Self::Syevd { .. } => 9.0 * cubic,
-            Self::Gesdd { .. } | Self::Geev { .. } => 25.0 * cubic,
+            Self::Gesdd { .. } | Self::Geev { .. } | Self::Gees => 25.0 * cubic,
+            Self::Gehrd | Self::Sytrd { .. } => 4.0 * cubic,
             Self::ProcessId | Self::Exchange { .. } | Self::Custom(_) => 0.0,
         };
         item * self.batch_count(operands) as f64

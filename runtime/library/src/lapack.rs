@@ -8,20 +8,26 @@ impl Routine {
     /// The routine for the custom call `target`, such as `lapack_sgetrf_ffi`, or `None` if there
     /// is none.
     ///
-    /// `option` looks up an ASCII code in the call's `mhlo.backend_config`. `results` are the
+    /// `option` looks up a number or an ASCII code in the call's `mhlo.backend_config`. `results` are the
     /// call's declared result types, which alone tell the shapes of an SVD's unused vectors.
     pub fn from_lapack_call(
         target: &str,
-        option: impl Fn(&str) -> Option<u8>,
+        option: impl Fn(&str) -> Option<i64>,
         results: &[TensorType],
     ) -> Result<Option<Self>, Error> {
         let letter = |name: &'static str, letters: &'static str| {
-            option(name).filter(|code| letters.as_bytes().contains(code)).ok_or_else(|| {
-                Error::LapackOption { target: target.to_owned(), option: name, letters }
-            })
+            option(name)
+                .and_then(|code| u8::try_from(code).ok())
+                .filter(|code| letters.as_bytes().contains(code))
+                .ok_or_else(|| Error::LapackOption {
+                    target: target.to_owned(),
+                    option: name,
+                    letters,
+                })
         };
         let lower = || letter("uplo", "LU").map(|code| code == b'L');
         let computes = |name| letter(name, "NV").map(|code| code == b'V');
+        let order = results.first().and_then(|a| Some(*a.shape.last()? as i64));
         let name = target
             .strip_prefix("lapack_")
             .and_then(|rest| rest.strip_prefix(['s', 'd', 'c', 'z']))
@@ -53,6 +59,10 @@ impl Routine {
                 }
                 mode => Self::Gesdd { vectors: true, full: mode == b'A' },
             },
+            Some("gees") => letter("sort", "N").map(|_| Self::Gees)?,
+            Some("sytrd" | "hetrd") => Self::Sytrd { lower: lower()? },
+            // LAPACK can also reduce a part of the matrix, which JAX never asks for.
+            Some("gehrd") if option("low") == Some(1) && option("high") == order => Self::Gehrd,
             _ => return Ok(None),
         }))
     }

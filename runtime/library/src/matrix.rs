@@ -49,6 +49,7 @@ fn scratch_bytes<T: Element>(routine: &Routine, (m, n): (usize, usize)) -> usize
         Routine::Syevd { vectors, .. } => T::syevd_scratch(n, vectors),
         Routine::Geev { left, right } => T::geev_scratch(n, left, right),
         Routine::Gesdd { vectors, full } => T::gesdd_scratch((m, n), vectors, full),
+        Routine::Gehrd | Routine::Sytrd { .. } | Routine::Gees => T::similarity_scratch(n),
         _ => 0,
     }
 }
@@ -68,7 +69,7 @@ pub(crate) fn run(
     for item in 0..count {
         let range = |bytes: usize| bytes / count * item..bytes / count * (item + 1);
         let mut item_inputs: [&[u8]; 2] = Default::default();
-        let mut item_outputs: [&mut [u8]; 5] = Default::default();
+        let mut item_outputs: [&mut [u8]; 6] = Default::default();
         for (slot, input) in item_inputs.iter_mut().zip(inputs) {
             *slot = &input[range(input.len())];
         }
@@ -104,6 +105,15 @@ fn optional<T: Pod>(wanted: bool, bytes: &mut [u8]) -> Result<Option<&mut [T]>, 
         bytes.fill(0);
     }
     wanted.then(|| view_mut(bytes)).transpose()
+}
+
+/// The buffers for eigenvalues, of which a complex matrix has one and a real matrix two.
+fn eigenvalues<'a, T: Pod>(
+    values: &'a mut [u8],
+    imaginary_parts: &'a mut [&mut [u8]],
+) -> Result<[&'a mut [T]; 2], Error> {
+    let imaginary_parts = imaginary_parts.first_mut().map_or(&mut [][..], |parts| parts);
+    Ok([view_mut(values)?, view_mut(imaginary_parts)?])
 }
 
 /// Returns whether the results are meaningful.
@@ -147,8 +157,7 @@ fn run_item<T: Element>(
         }
         (&Routine::Geev { left, right }, [values, imaginary_parts @ .., u, v, info]) => {
             info.fill(0);
-            let imaginary_parts = imaginary_parts.first_mut().map_or(&mut [][..], |parts| parts);
-            let values = [view_mut(values)?, view_mut(imaginary_parts)?];
+            let values = eigenvalues(values, imaginary_parts)?;
             return Ok(T::geev(n, a, values, [optional(left, u)?, optional(right, v)?], scratch));
         }
         (&Routine::Gesdd { vectors, full }, [copy, values, u, vt, info]) => {
@@ -156,6 +165,21 @@ fn run_item<T: Element>(
             info.fill(0);
             let vectors = optional(vectors, u)?.zip(optional(vectors, vt)?);
             return Ok(T::gesdd(shape, full, a, view_mut(values)?, vectors, scratch));
+        }
+        (Routine::Gehrd, [h, tau, info]) => {
+            info.fill(0);
+            T::gehrd(n, a, view_mut(h)?, view_mut(tau)?, scratch);
+        }
+        (&Routine::Sytrd { lower }, [reduced, d, e, tau, info]) => {
+            info.fill(0);
+            let reflectors = [view_mut(reduced)?, view_mut(tau)?];
+            T::sytrd(n, lower, a, reflectors, [view_mut(d)?, view_mut(e)?], scratch);
+        }
+        (Routine::Gees, [t, z, values, imaginary_parts @ .., selected, info]) => {
+            selected.fill(0);
+            info.fill(0);
+            let values = eigenvalues(values, imaginary_parts)?;
+            return Ok(T::gees(n, a, [view_mut(t)?, view_mut(z)?], values, scratch));
         }
         _ => return Err(Error::Buffer),
     }

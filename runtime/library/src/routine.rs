@@ -121,6 +121,17 @@ pub enum Routine {
     /// A function from outside. It has no batch and no workspace, and runs through
     /// [`CustomCalls`](crate::CustomCalls).
     Custom(Arc<CustomRoutine>),
+    /// `a[n, n] -> h[n, n], tau[n - 1], info`: the Hessenberg form, as Householder reflectors.
+    Gehrd,
+    /// `a[n, n] -> a[n, n], d[n], e[n - 1], tau[n - 1], info`: the tridiagonal form of a Hermitian
+    /// matrix, as Householder reflectors; also `hetrd`.
+    Sytrd {
+        /// Whether the lower triangle is read and written, rather than the upper.
+        lower: bool,
+    },
+    /// `a[n, n] -> t[n, n], z[n, n], values[n], 0, info`: the Schur form, unsorted. A real matrix
+    /// gives its values as [`Routine::Geev`] does.
+    Gees,
 }
 
 impl Routine {

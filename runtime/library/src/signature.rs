@@ -77,6 +77,7 @@ impl Routine {
         };
         let (element, p, info) = (a.element, m.min(n), batched(I32, &[]));
         let from_end = |back| operands[1].shape.iter().rev().nth(back).copied().unwrap_or(1);
+        let eigenvalues = || vec![batched(element, &[n]); if element.is_complex() { 1 } else { 2 }];
         Ok(match *self {
             Self::TriangularSolve { left_side: true, .. } => {
                 vec![expect_second(batched(element, &[n, from_end(0)]))?]
@@ -97,11 +98,15 @@ impl Routine {
             }
             Self::Syevd { .. } => vec![a.clone(), batched(element.real(), &[n]), info],
             Self::Geev { .. } => {
-                let mut results =
-                    vec![batched(element, &[n]); if element.is_complex() { 1 } else { 2 }];
                 let vectors = batched(element.complex().unwrap_or(element), &[n, n]);
-                results.extend([vectors.clone(), vectors, info]);
-                results
+                [eigenvalues(), vec![vectors.clone(), vectors, info]].concat()
+            }
+            Self::Gees => [vec![a.clone(); 2], eigenvalues(), vec![info; 2]].concat(),
+            Self::Gehrd => vec![a.clone(), batched(element, &[n.saturating_sub(1)]), info],
+            Self::Sytrd { .. } => {
+                let [beside, tau] =
+                    [element.real(), element].map(|it| batched(it, &[n.saturating_sub(1)]));
+                vec![a.clone(), batched(element.real(), &[n]), beside, tau, info]
             }
             Self::Gesdd { full, .. } => {
                 let u = batched(element, &[m, if full { m } else { p }]);

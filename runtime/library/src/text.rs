@@ -232,6 +232,9 @@ syntax! {
     Syevd "syevd" { lower, vectors }
     Geev "geev" { left, right }
     Gesdd "gesdd" { vectors, full }
+    Gehrd "gehrd" {}
+    Sytrd "sytrd" { lower }
+    Gees "gees" {}
     ProcessId "process_id" {}
     Exchange "exchange" { tag, count, sources }
 }

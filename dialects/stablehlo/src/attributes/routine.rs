@@ -38,7 +38,7 @@ pub fn library_routine(module: &Module, op: &Operation) -> Result<Option<Routine
         Some(StableHlo::CustomCall) => {
             let config =
                 op.attribute("mhlo.backend_config").or_else(|| op.attribute("backend_config"));
-            let option = |name: &str| config?.field(name)?.as_integer()?.try_into().ok();
+            let option = |name: &str| config?.field(name)?.as_integer();
             let results =
                 op.results.iter().filter_map(|&result| module.tensor_type(result).cloned());
             Routine::from_lapack_call(target, option, &results.collect::<Vec<_>>())

@@ -130,7 +130,7 @@ fn short_buffers_are_refused() {
 
 #[test]
 fn lapack_calls_are_read_from_their_letters() {
-    let read = |target, letter| Routine::from_lapack_call(target, |_| Some(letter), &[]);
+    let read = |target, letter: u8| Routine::from_lapack_call(target, |_| Some(letter.into()), &[]);
     assert_eq!(read("lapack_zpotrf_ffi", b'U'), Ok(Some(Routine::Potrf { lower: false })));
     assert_eq!(
         read("lapack_sgesvd_ffi", b'S'),

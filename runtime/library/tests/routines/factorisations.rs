@@ -253,3 +253,30 @@ fn extreme_scales_do_not_overflow() {
         assert_close(&unscaled(&call("geqrf", &a)[0])[..1], &[(-5f64.sqrt()).into()], F64);
     }
 }
+
+#[test]
+fn the_schur_form_is_triangular_but_for_standard_blocks() {
+    let cycle = Matrix::new(5, 5, |i, j| f64::from((i + 1) % 5 == j).into());
+    let defective = Matrix::new(4, 4, |i, j| (f64::from(i == j + 1) + f64::from(i == j)).into());
+    let hard = ELEMENTS.into_iter().flat_map(|it| [(it, cycle.clone()), (it, defective.clone())]);
+    for (element, a) in
+        matrices(&[(1, 1), (2, 2), (3, 3), (9, 9), (45, 45)]).into_iter().chain(hard)
+    {
+        let results = call("gees", &[a.tensor(element)]);
+        let (t, z, n) = (Matrix::of(&results[0]), Matrix::of(&results[1]), a.rows);
+        z.assert_orthonormal(element);
+        z.times(&t).times(&z.adjoint()).assert_close(&a, element);
+        let is_zero = |i, j| t.at(i, j) == Complex64::ZERO;
+        assert!((0..n).all(|i| (0..i.saturating_sub(1)).all(|j| is_zero(i, j))));
+        for i in (1..n).filter(|&i| !is_zero(i, i - 1)) {
+            assert!(!element.is_complex() && (i == 1 || is_zero(i - 1, i - 2)));
+            assert_eq!(t.at(i, i), t.at(i - 1, i - 1));
+            let imaginary_part = (-t.at(i, i - 1) * t.at(i - 1, i)).sqrt();
+            assert_close(
+                &numbers(&results[3])[i - 1..=i],
+                &[imaginary_part, -imaginary_part],
+                element,
+            );
+        }
+    }
+}
