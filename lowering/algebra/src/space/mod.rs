@@ -165,8 +165,10 @@ impl Space {
     /// An element of a class, in terms of what the class is a view of.
     pub fn element(&mut self, class: Id, indices: Vec<Node>) -> Term {
         let definition = &self.facts(class).definition;
-        match definition.form.kind {
-            Kind::View(_) if self.is_deep(&indices) => Term::Element(self.find(class), indices),
+        match &definition.form.kind {
+            Kind::View(view) if self.is_deep(view) || self.is_deep(&indices) => {
+                Term::Element(self.find(class), indices)
+            }
             Kind::Known(_) | Kind::View(_) => self.unfold(&definition.clone(), class, &indices),
             _ => Term::Element(self.find(class), indices),
         }
