@@ -3,13 +3,13 @@
 mod programs;
 mod runtime;
 
-criterion::criterion_group!(
-    benchmarks,
-    runtime::dispatch,
-    runtime::caches,
-    programs::eager_ops,
-    programs::kernel_product,
-    programs::reordered_product,
-    programs::matmul,
-);
-criterion::criterion_main!(benchmarks);
+fn main() {
+    let mut criterion = criterion::Criterion::default().configure_from_args();
+    runtime::dispatch(&mut criterion);
+    runtime::caches(&mut criterion);
+    programs::eager_ops(&mut criterion);
+    programs::kernel_product(&mut criterion);
+    programs::reordered_product(&mut criterion);
+    programs::matmul(&mut criterion);
+    criterion.final_summary();
+}

@@ -250,15 +250,19 @@ impl Property {
     }
 
     pub fn as_integer(&self) -> Option<i64> {
-        // SAFETY: the kind says which member is set.
-        (self.fields.kind == Self::INTEGER).then(|| unsafe { self.fields.value.integer })
+        match self.fields.kind {
+            // SAFETY: the kind says which member is set.
+            Self::INTEGER => Some(unsafe { self.fields.value.integer }),
+            _ => None,
+        }
     }
 
     pub fn as_bytes(&self) -> Option<&[u8]> {
-        // SAFETY: the kind says which member is set.
-        let start =
-            (self.fields.kind == Self::STRING).then(|| unsafe { &self.fields.value.string });
-        Some(start?.items(self.fields.length))
+        match self.fields.kind {
+            // SAFETY: the kind says which member is set.
+            Self::STRING => Some(unsafe { &self.fields.value.string }.items(self.fields.length)),
+            _ => None,
+        }
     }
 }
 

@@ -106,7 +106,7 @@ impl Work {
                     self.bytes += times * program.kernels[*kernel].bytes as f64;
                 }
                 Step::Library { routine, operand_types, inputs, outputs, .. } => {
-                    self.operations += times * routine.operation_count(operand_types) as f64;
+                    self.operations += times * routine.operation_count(operand_types);
                     self.bytes += times * inputs.iter().chain(outputs).map(size).sum::<f64>();
                     self.is_open_ended |= routine.is_collective();
                 }

@@ -17,7 +17,8 @@ pub fn is_ready(call: &mut Get<Event, bool>) -> Result<()> {
 }
 
 pub fn wait(event: &mut Ref<Event>) -> Result<()> {
-    Ok(*event.wait()?)
+    event.wait()?;
+    Ok(())
 }
 
 #[repr(C)]

@@ -5,6 +5,7 @@ use runnel::{Execution, RunOptions};
 use crate::abi::{Array, Ref, Slice, Struct, Unused};
 use crate::buffer::Buffer;
 use crate::device::Device;
+use crate::element::Shape;
 use crate::error::{Error, Result};
 use crate::event::{self, Event};
 use crate::executable::{Compiled, Executable, Parameter};
@@ -61,7 +62,7 @@ pub fn execute(call: &mut Execute) -> Result<()> {
             callbacks.keep_until(&done);
         }
         let mut results = results.into_iter();
-        let output = |(shape, kind): &(crate::element::Shape, usize)| {
+        let output = |(shape, kind): &(Shape, usize)| {
             let memory = device.memories()[*kind];
             match (!shape.is_token()).then(|| results.next()).flatten() {
                 Some(result) => Ok(Buffer::new(result, memory, shape.clone())),
