@@ -1,6 +1,7 @@
 """Calls back into Python."""
 
 import gc
+import threading
 import weakref
 
 import jax
@@ -56,6 +57,22 @@ def test_io_callback_keeps_its_arguments():
 
     assert lax.scan(step, jnp.zeros(2), length=3)[0].tolist() == [6, 6]
     assert [x.tolist() for x in kept] == [[0, 0], [1, 1], [3, 3]]
+
+
+def test_ordered_callbacks_keep_their_order_across_calls_and_devices():
+    gate, seen = threading.Event(), []
+
+    def note(x):
+        seen.append((int(x), gate.wait(60)))
+
+    call = jax.jit(lambda x: io_callback(note, None, x, ordered=True))
+    first, second = jax.devices()[:2]
+    call(jax.device_put(0, first))
+    call(jax.device_put(1, first))
+    gate.set()
+    call(jax.device_put(2, second))
+    jax.effects_barrier()
+    assert seen == [(0, True), (1, True), (2, True)]
 
 
 def test_a_callback_may_compute_on_runnel():

@@ -79,18 +79,11 @@ pub fn execute(call: &mut Execute) -> Result<()> {
     Ok(())
 }
 
-/// The arguments that are not tokens. A token may come from another device, so it is waited for.
+/// The arguments that are not tokens. A device's queue keeps the order that those ask for.
 fn tensors_of(compiled: &Compiled, arguments: &[Ref<Buffer>]) -> Vec<runnel::Buffer> {
-    let mut tensors = Vec::with_capacity(arguments.len());
-    for (buffer, parameter) in arguments.iter().zip(&compiled.parameters) {
-        match (parameter, &buffer.after) {
-            // That run's failure has been reported with its own results.
-            (Parameter::Token, Some(earlier)) => _ = earlier.wait(),
-            (Parameter::Token, None) => {}
-            _ => tensors.push(buffer.inner.clone()),
-        }
-    }
-    tensors
+    let tensors = arguments.iter().zip(&compiled.parameters);
+    let tensors = tensors.filter(|(_, parameter)| **parameter != Parameter::Token);
+    tensors.map(|(buffer, _)| buffer.inner.clone()).collect()
 }
 
 /// Queues the run, or does it on this thread: if it takes less time than waking another, or if a

@@ -123,6 +123,12 @@ pub struct Copy<Target> {
 impl<Target> Copy<Target> {
     fn to(&mut self, memory: Ref<Memory>) -> Result<()> {
         let Buffer { inner, shape, after, .. } = &*self.buffer;
+        if let Some(earlier) = after
+            && *inner.device() != memory.device().inner
+        {
+            // Another device's queue must not overtake that run, whose failure shows elsewhere.
+            _ = earlier.wait();
+        }
         self.copy.set(match shape.is_token() {
             true => Buffer::token(memory, after.clone())?,
             false => Buffer::new(inner.copy_to(&memory.device().inner)?, memory, shape.clone()),
