@@ -136,7 +136,7 @@ fn lapack_calls_are_read_from_their_letters() {
         read("lapack_sgesvd_ffi", b'S'),
         Ok(Some(Routine::Gesdd { vectors: true, full: false }))
     );
-    assert_eq!(read("lapack_sgees_ffi", b'V'), Ok(None));
+    assert_eq!(read("lapack_sgtsv_ffi", b'V'), Ok(None));
     assert!(matches!(
         read("lapack_dpotrf_ffi", b'X'),
         Err(Error::LapackOption { option: "uplo", .. })
