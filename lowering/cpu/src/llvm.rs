@@ -9,6 +9,7 @@ use std::sync::Once;
 use llvm_sys::core::*;
 use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage};
 use llvm_sys::prelude::{LLVMContextRef, LLVMModuleRef};
+use llvm_sys::support::LLVMParseCommandLineOptions;
 use llvm_sys::target::*;
 use llvm_sys::target_machine::*;
 use llvm_sys::transforms::pass_builder::*;
@@ -18,6 +19,10 @@ use crate::{CodegenError, Processor};
 /// The emitter has already unrolled, vectorised and hoisted, so only clean-up is left.
 const PASSES: &CStr =
     c"always-inline,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+
+/// This scheduler interleaves the unrolled copies of a formula. The default keeps each whole, and
+/// a long chain, such as that of `exp`, then fills the processor's queues with work that waits.
+const COMMAND_LINE: [&CStr; 2] = [c"runnel", c"-pre-RA-sched=list-ilp"];
 
 const TRIPLE: &CStr = c"x86_64-unknown-linux-gnu";
 
@@ -167,12 +172,15 @@ impl Drop for Unit<'_> {
 impl Machine {
     pub fn new(processor: &Processor) -> Result<Self> {
         static INITIALIZE: Once = Once::new();
-        // SAFETY: these only fill LLVM's registry of targets, and run once, before any use of it.
+        // SAFETY: these only fill LLVM's registries of targets and options, from static strings, and
+        // run once, before any use of them.
         INITIALIZE.call_once(|| unsafe {
             LLVMInitializeX86TargetInfo();
             LLVMInitializeX86Target();
             LLVMInitializeX86TargetMC();
             LLVMInitializeX86AsmPrinter();
+            let words = COMMAND_LINE.map(CStr::as_ptr);
+            LLVMParseCommandLineOptions(words.len() as i32, words.as_ptr(), ptr::null());
         });
         let text =
             |text: &str| CString::new(text).map_err(|error| CodegenError::Llvm(error.to_string()));
