@@ -19,7 +19,7 @@ from .workloads import WORKLOADS
 
 # Shorter workloads measure the dispatch, which the eager ops cover.
 SHORTEST_SECONDS = 0.01
-ROUNDS, CALLS = 3, 2000
+ROUNDS, CALLS = 7, 2000
 MOST_SLOWDOWN, MOST_EAGER_SLOWDOWN, MOST_FIRST_CALL_SECONDS = 1.1, 1.5, 0.03
 
 EAGER: dict[str, Callable[[Any], Any]] = {
