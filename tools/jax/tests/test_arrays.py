@@ -100,7 +100,8 @@ def test_memory_is_counted_and_released():
     def in_use():
         return jax.devices()[0].memory_stats()["bytes_in_use"]
 
-    x = jnp.ones(1 << 20).block_until_ready()
+    # The thread of a queued run would hold its result for a moment longer.
+    x = jax.device_put(np.ones(1 << 20, np.float32))
     with_it = in_use()
     x.delete()
     assert with_it - in_use() >= 4 << 20

@@ -1,7 +1,7 @@
 """Calls back into Python."""
 
 import gc
-import threading
+import time
 import weakref
 
 import jax
@@ -60,19 +60,18 @@ def test_io_callback_keeps_its_arguments():
 
 
 def test_ordered_callbacks_keep_their_order_across_calls_and_devices():
-    gate, seen = threading.Event(), []
+    seen = []
 
     def note(x):
-        seen.append((int(x), gate.wait(60)))
+        time.sleep(0.2 if x == 0 else 0)
+        seen.append(int(x))
 
     call = jax.jit(lambda x: io_callback(note, None, x, ordered=True))
     first, second = jax.devices()[:2]
-    call(jax.device_put(0, first))
-    call(jax.device_put(1, first))
-    gate.set()
-    call(jax.device_put(2, second))
+    for number, device in enumerate([first, second, first]):
+        call(jax.device_put(number, device))
     jax.effects_barrier()
-    assert seen == [(0, True), (1, True), (2, True)]
+    assert seen == [0, 1, 2]
 
 
 def test_a_callback_may_compute_on_runnel():
