@@ -119,6 +119,8 @@ def test_a_callback_lives_as_long_as_its_program_and_no_longer():
     del function
     collect()
     assert program() == 4
+    # Once a later run has begun, the queue has let go of that one.
+    assert compiled(Function())() == 4
     del program
     collect()
     assert alive() is None
