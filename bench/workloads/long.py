@@ -104,6 +104,13 @@ def activations(ops: int) -> str:
     return _unrolled(step, ops // 7, _floats(65536, 64), _floats(64, 64))
 
 
+def tables(ops: int) -> str:
+    def step(i: int, x: Array) -> Array:
+        return x.cumsum(0).cumsum(1) * (0.5 + i / 1e4)
+
+    return _unrolled(step, ops // 5, _floats(2048, 2048))
+
+
 def _weights(spell: Callable[[np.ndarray], tuple[str, str]], size: int) -> str:
     """A constant matrix times a vector. `spell` gives the attribute, and what ends the file."""
     rows = size // 4 // WEIGHT_COLUMNS
@@ -146,6 +153,7 @@ LONG: dict[str, Callable[[int], str]] = {
         calls,
         attention,
         activations,
+        tables,
     ]
 }
 

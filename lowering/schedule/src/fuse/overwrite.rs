@@ -3,7 +3,7 @@
 //! A read of a tensor that comes in or after its update makes the update work on a copy. A loop that
 //! changes one row a turn would then take quadratic time.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::program::{Block, Id, Kind, Statement, Values};
 
@@ -29,17 +29,25 @@ pub fn is_small_part(statement: &Statement, whole: Id, values: &Values) -> bool 
 
 /// Moves the definitions that read small parts of a target before its update, with what they need.
 pub fn read_first(block: &mut Block, values: &Values) {
+    let mut last_reads = FxHashMap::default();
+    for (at, statement) in block.statements.iter().enumerate() {
+        let wholes = statement.inputs.iter().filter(|&&id| is_small_part(statement, id, values));
+        last_reads.extend(wholes.map(|&id| (id, at)));
+    }
+    // No statement has moved to a place after this one.
+    let mut reordered = 0;
     for at in 0..block.statements.len() {
-        let (update, later) = (&block.statements[at], &block.statements[at + 1..]);
+        let update = &block.statements[at];
+        let end = targets(update).iter().filter_map(|id| last_reads.get(id)).max();
+        let Some(end) = end.map(|&end| end.max(reordered).max(at)) else { continue };
+        let later = &block.statements[at + 1..=end];
         let reads_part = |it: &Statement| {
             targets(update)
                 .iter()
                 .any(|&id| it.inputs.contains(&id) && is_small_part(it, id, values))
         };
-        let Some(last) = targets(update).first().and_then(|_| later.iter().rposition(reads_part))
-        else {
-            continue;
-        };
+        let Some(last) = later.iter().rposition(reads_part) else { continue };
+        reordered = reordered.max(at + 1 + last);
         let later = &later[..=last];
         let mut fixed: FxHashSet<Id> = update.outputs.iter().copied().collect();
         for it in later {

@@ -22,7 +22,7 @@ pub struct Group {
 struct Search<'a> {
     block: &'a Block,
     values: &'a Values,
-    streamed: &'a BTreeSet<Id>,
+    streamed: BTreeSet<Id>,
     producers: FxHashMap<Id, usize>,
     /// The positions of the statements that read each value.
     readers: FxHashMap<Id, Vec<usize>>,
@@ -30,35 +30,38 @@ struct Search<'a> {
 
 impl Group {
     /// For each way to cut the statement at `sink`, the largest group around it. If there is no
-    /// way, the error is a streamed value that stands in it.
+    /// way, the error has a streamed value that stands in it. Storing that makes its statement a
+    /// sink, so the error goes on with what stands in the way of that one, and so on back.
     pub fn grow_each_way(
         block: &Block,
         values: &Values,
         streamed: &BTreeSet<Id>,
-        sink: usize,
-    ) -> Result<Vec<Self>, Id> {
-        let search = Search::new(block, values, streamed);
+        mut sink: usize,
+    ) -> Result<Vec<Self>, Vec<Id>> {
+        let mut search = Search::new(block, values, streamed.clone());
         let mut obstacles = Vec::new();
-        let mut groups = Vec::new();
-        for cut in cuts(&block.statements[sink], values) {
-            match search.join(&Self::default(), sink, cut, &FxHashSet::default()) {
-                Ok(group) => groups.push(search.grow(group, sink)),
-                Err(id) => obstacles.push(id),
+        loop {
+            match search.seeds(sink) {
+                Ok(seeds) if obstacles.is_empty() => {
+                    return Ok(seeds.into_iter().map(|seed| search.grow(seed, sink)).collect());
+                }
+                Ok(_) => return Err(obstacles),
+                Err(id) => {
+                    obstacles.push(id);
+                    sink = search.producers[&id];
+                    block.statements[sink]
+                        .outputs
+                        .iter()
+                        .for_each(|id| _ = search.streamed.remove(id));
+                }
             }
-        }
-        // Storing the earliest obstacle leaves the most to stream.
-        let inputs = block.statements[sink].inputs.iter().filter(|id| streamed.contains(id));
-        match obstacles.into_iter().chain(inputs.copied()).min_by_key(|id| search.producers[id]) {
-            Some(obstacle) if groups.is_empty() => Err(obstacle),
-            _ => Ok(groups),
         }
     }
 
     /// For each way to cut the statement at `first` along the rows of the stored value `large`,
     /// the group of the statements that can read those rows while they are in the cache.
     pub fn rereading(block: &Block, values: &Values, first: usize, large: Id) -> Vec<Self> {
-        let streamed = BTreeSet::new();
-        let search = Search::new(block, values, &streamed);
+        let search = Search::new(block, values, BTreeSet::new());
         let statement = &block.statements[first];
         let by_rows = |cut: &Cut| {
             !cut.outputs.is_empty() && cut.inputs_of(statement).any(|it| it == (large, Some(0)))
@@ -107,13 +110,32 @@ impl Group {
 }
 
 impl<'a> Search<'a> {
-    fn new(block: &'a Block, values: &'a Values, streamed: &'a BTreeSet<Id>) -> Self {
+    fn new(block: &'a Block, values: &'a Values, streamed: BTreeSet<Id>) -> Self {
         let (producers, readers) = (block.producers(), block.readers());
         Self { block, values, streamed, producers, readers }
     }
 
     fn is_streamed(&self, at: usize) -> bool {
         self.block.statements[at].outputs.iter().any(|id| self.streamed.contains(id))
+    }
+
+    /// For each way to cut the statement at `sink`, the smallest group that holds it. If it reads
+    /// streamed values and there is no way, the error is one that stands in it.
+    fn seeds(&self, sink: usize) -> Result<Vec<Group>, Id> {
+        let statement = &self.block.statements[sink];
+        let (mut groups, mut obstacles) = (Vec::new(), Vec::new());
+        for cut in cuts(statement, self.values) {
+            match self.join(&Group::default(), sink, cut, &FxHashSet::default()) {
+                Ok(group) => groups.push(group),
+                Err(id) => obstacles.push(id),
+            }
+        }
+        // Storing the earliest obstacle leaves the most to stream.
+        obstacles.extend(statement.inputs.iter().filter(|id| self.streamed.contains(id)));
+        match obstacles.into_iter().min_by_key(|id| self.producers[id]) {
+            Some(obstacle) if groups.is_empty() => Err(obstacle),
+            _ => Ok(groups),
+        }
     }
 
     /// What `known` must take in to hold a statement: itself, and those that make the streamed values
@@ -175,7 +197,7 @@ impl<'a> Search<'a> {
     /// Adds the group's streamed and reread values to `reached`, with the streamed values that are
     /// computed from them.
     fn reach(&self, group: &Group, reached: &mut FxHashSet<Id>) {
-        let mut pending = group.streamed_values(self.block, self.streamed);
+        let mut pending = group.streamed_values(self.block, &self.streamed);
         pending.extend(group.reread.keys());
         while let Some(id) = pending.pop() {
             let readers = self.readers.get(&id).filter(|_| reached.insert(id));

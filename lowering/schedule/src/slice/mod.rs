@@ -83,7 +83,7 @@ fn stream(whole: &mut Block, values: &mut Values, least: usize, effort: Effort, 
         }
         let (block, Some(sink)) = (&mut window.view, sink) else { break };
         let groups = Group::grow_each_way(block, values, &streamed, sink);
-        let outcome = groups.map_err(|id| (vec![id], Obstacle::NoCommonIndex)).and_then(|groups| {
+        let outcome = groups.map_err(|ids| (ids, Obstacle::NoCommonIndex)).and_then(|groups| {
             let ids = groups[0].streamed_values(block, &streamed);
             let tiled = tiling::choose(groups, block, values, &streamed, effort, nesting);
             tiled.ok_or((ids, Obstacle::NoGain))
