@@ -13,9 +13,9 @@ use crate::{Allocator, Buffer, DeviceBuffer, Error, Future, Layout, Memory, Remo
 pub(crate) struct Host {
     pub(crate) allocator: Arc<dyn Allocator>,
     pub(crate) pool: Pool,
-    /// Held while a launch is queued on several devices. If two such launches were queued in
-    /// different orders, their collectives would wait for each other.
-    pub(crate) grid_order: Mutex<()>,
+    /// Held while a launch is queued, so that all devices see launches in one order. Otherwise one
+    /// process of a grid could be queued behind work that waits, by way of another, for itself.
+    pub(crate) launch_order: Mutex<()>,
 }
 
 struct State {

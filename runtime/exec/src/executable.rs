@@ -95,6 +95,7 @@ impl Executable {
     /// Queues a run on the device's compute stream, and returns once the arguments are checked.
     pub fn launch(&self, arguments: &[Buffer], options: &RunOptions) -> Result<Execution, Error> {
         let (launch, execution) = self.prepare(arguments, options)?;
+        let _order = lock(&self.devices[0].host().launch_order);
         self.devices[0].streams().enqueue(Role::Compute, |stream| launch.run(stream))?;
         Ok(execution)
     }
@@ -120,7 +121,7 @@ impl Executable {
             Launch::new(&self.code, device, self.threads, process, arguments, options)
         });
         let (launches, executions): (Vec<_>, _) = prepared.collect::<Result<_, _>>()?;
-        let _order = lock(&self.devices[0].host().grid_order);
+        let _order = lock(&self.devices[0].host().launch_order);
         for (launch, device) in launches.into_iter().zip(&self.devices) {
             device.streams().enqueue(Role::Compute, |stream| launch.run(stream))?;
         }

@@ -1,8 +1,11 @@
 //! One run on one device, from its checked arguments to its results.
 
+use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::Instant;
+
+use rustc_hash::FxHashMap;
 
 use crate::code::Input;
 use crate::future::Promise;
@@ -36,17 +39,21 @@ impl Arguments {
     /// which nothing else can read, so a pending reader costs an allocation and never a wait.
     fn match_donations(&mut self, code: &dyn Code) -> Vec<Option<usize>> {
         let mut donors = vec![None; code.results().len()];
+        if self.0.iter().all(|(_, owner)| owner.is_none()) {
+            return donors;
+        }
+        let mut by_size = FxHashMap::<usize, VecDeque<usize>>::default();
+        for (result, ty) in code.results().iter().enumerate() {
+            by_size.entry(ty.bytes()).or_default().push_back(result);
+        }
         for (parameter, (contents, owner)) in self.0.iter_mut().enumerate() {
-            if owner.is_some() && contents.get_unique().is_some_and(|memory| memory.is_writable()) {
-                let bytes = code.parameters()[parameter].bytes();
-                let heir = (0..donors.len()).find(|&result| {
-                    donors[result].is_none()
-                        && code.results()[result].bytes() == bytes
-                        && code.can_reuse(parameter, result)
-                });
-                if let Some(result) = heir {
-                    donors[result] = Some(parameter);
-                }
+            if owner.is_some()
+                && contents.get_unique().is_some_and(|memory| memory.is_writable())
+                && let Some(heirs) = by_size.get_mut(&code.parameters()[parameter].bytes())
+                && let Some(at) = heirs.iter().position(|&it| code.can_reuse(parameter, it))
+                && let Some(result) = heirs.remove(at)
+            {
+                donors[result] = Some(parameter);
             }
         }
         donors
@@ -54,18 +61,17 @@ impl Arguments {
 
     /// Passes the point after which a donated input is gone.
     fn commit(mut self, donors: &[Option<usize>], results: &mut [Memory]) -> Vec<Input> {
-        let arguments = self.0.drain(..).enumerate();
-        let inputs = arguments.map(|(parameter, (mut contents, owner))| {
-            let heir = owner.and_then(|_| donors.iter().position(|&d| d == Some(parameter)));
-            match heir.and_then(|result| Some((result, contents.get_unique()?))) {
-                Some((result, memory)) => {
-                    results[result] = std::mem::take(memory);
-                    Input::Reused(result)
-                }
-                None => Input::Shared(contents),
+        let mut inputs = Vec::from_iter(self.0.drain(..).map(|(it, _)| Input::Shared(it)));
+        for (result, &donor) in donors.iter().enumerate() {
+            if let Some(parameter) = donor
+                && let Input::Shared(mut contents) =
+                    std::mem::replace(&mut inputs[parameter], Input::Reused(result))
+            {
+                let memory = contents.get_unique().expect("nothing else has seen a donor");
+                results[result] = std::mem::take(memory);
             }
-        });
-        inputs.collect()
+        }
+        inputs
     }
 }
 

@@ -102,6 +102,7 @@ impl<'a> Machine<'a> {
         if workers.min(self.threads) > 1 || (self.context.monitor.is_some() && grain.most < tasks) {
             return self.spread(call, cost);
         }
+        self.check_cancelled()?;
         if tasks > 0 {
             self.invoke(&call.callee, 0, 0..tasks)?;
         }

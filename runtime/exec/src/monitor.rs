@@ -27,7 +27,7 @@ impl Monitor {
         self.iterations.load(Relaxed)
     }
 
-    /// Makes a run fail with [`Error::Cancelled`] at its next batch of tasks or iteration,
+    /// Makes a run fail with [`Error::Cancelled`] at its next kernel or batch of tasks,
     /// and keeps any run that has not started from starting.
     pub fn cancel(&self) {
         self.cancelled.store(true, Relaxed);

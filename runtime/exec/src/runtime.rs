@@ -60,7 +60,8 @@ impl Runtime {
     /// A runtime with `devices` devices, or one if that is zero. It starts no thread until one is
     /// needed.
     pub fn new(devices: usize, allocator: Arc<dyn Allocator>) -> Self {
-        let host = Arc::new(Host { allocator, pool: Pool::default(), grid_order: Mutex::new(()) });
+        let host =
+            Arc::new(Host { allocator, pool: Pool::default(), launch_order: Mutex::new(()) });
         Self {
             devices: (0..devices.max(1)).map(|id| Device::new(id, host.clone())).collect(),
             processors: std::thread::available_parallelism().map_or(1, usize::from),

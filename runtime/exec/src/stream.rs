@@ -3,7 +3,7 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
-use std::thread;
+use std::thread::{self, JoinHandle};
 
 use crate::{Error, STACK_BYTES, lock};
 
@@ -25,22 +25,33 @@ type Task = Box<dyn FnOnce(&Health) + Send>;
 struct Stream {
     queue: mpsc::Sender<Task>,
     health: Arc<Health>,
+    thread: JoinHandle<()>,
 }
 
 impl Stream {
-    fn start(name: &str) -> Result<Self, Error> {
+    /// A stream whose work comes after all that is queued on the one that it replaces.
+    fn start(role: Role, replaced: Option<Self>) -> Result<Self, Error> {
+        let name = match role {
+            Role::Compute => "runnel-compute",
+            Role::Upload => "runnel-upload",
+            Role::Download => "runnel-download",
+        };
         let (queue, tasks) = mpsc::channel::<Task>();
-        let stream = Self { queue, health: Arc::default() };
-        let health = stream.health.clone();
+        let health = Arc::new(Health::default());
+        let own = health.clone();
         let serve = move || {
+            if let Some(Self { queue, thread, .. }) = replaced {
+                drop(queue);
+                _ = thread.join();
+            }
             for task in tasks {
-                if panic::catch_unwind(AssertUnwindSafe(|| task(&health))).is_err() {
-                    health.fail();
+                if panic::catch_unwind(AssertUnwindSafe(|| task(&own))).is_err() {
+                    own.fail();
                 }
             }
         };
         match thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(serve) {
-            Ok(_) => Ok(stream),
+            Ok(thread) => Ok(Self { queue, health, thread }),
             Err(error) => Err(Error::Failed(format!("could not start a thread: {error}"))),
         }
     }
@@ -66,12 +77,9 @@ impl StreamPool {
         task: impl FnOnce(&Health) + Send + 'static,
     ) -> Result<(), Error> {
         let mut slot = lock(&self.0[role as usize]);
-        let healthy = slot.take().filter(|stream| !stream.health.failed.load(Ordering::Acquire));
-        let stream = match (healthy, role) {
-            (Some(stream), _) => stream,
-            (None, Role::Compute) => Stream::start("runnel-compute")?,
-            (None, Role::Upload) => Stream::start("runnel-upload")?,
-            (None, Role::Download) => Stream::start("runnel-download")?,
+        let stream = match slot.take() {
+            Some(stream) if !stream.health.failed.load(Ordering::Acquire) => stream,
+            replaced => Stream::start(role, replaced)?,
         };
         let sent = slot.insert(stream).queue.send(Box::new(task));
         sent.map_err(|_| Error::Failed("the stream has ended".into()))

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use super::kernels::{Sketch, add, doubled_sums};
 use super::{closure, donating, load, pooling, tensor, values, vector};
@@ -92,6 +93,26 @@ fn a_failing_kernel_spoils_what_depends_on_it_and_its_stream_is_replaced() {
     let threads = lock(&threads);
     assert!(threads[0] == threads[1] && threads[1] != threads[2] && threads[2] == threads[3]);
     assert_eq!(runtime.allocator().usage().live_bytes, 0);
+}
+
+#[test]
+fn the_stream_that_replaces_a_failed_one_waits_for_its_queue() {
+    let (runtime, gate) = (Runtime::default(), Arc::new(Barrier::new(2)));
+    let (options, held) = (RunOptions::default(), gate.clone());
+    let failing = closure(0, 0, 1, move |_| {
+        held.wait();
+        Err(Error::Failed("injected".into()))
+    });
+    let slow = closure(0, 0, 1, |_| {
+        thread::sleep(Duration::from_millis(20));
+        Ok(())
+    });
+    let failing = load(&runtime, failing, 1).launch(&[], &options).unwrap();
+    let slow = load(&runtime, slow, 1).launch(&[], &options).unwrap();
+    gate.wait();
+    failing.done.wait().unwrap_err();
+    runtime.devices()[0].synchronize().unwrap();
+    assert!(slow.done.is_ready());
 }
 
 #[test]

@@ -45,6 +45,29 @@ fn launches_from_several_threads_each_meet_their_own_peers() {
     });
 }
 
+/// A launch on the last device that came between the processes of the ring would wait for the first
+/// device, which waits in the ring for the last.
+#[test]
+fn single_launches_never_come_between_the_processes_of_a_grid() {
+    for _ in 0..20 {
+        let runtime = Runtime::new(4, pooling());
+        let ring = closure(1, 1, 1, |run| pass(run, 0, &[3, 0, 1, 2], 1));
+        let ring = on_replicas(&runtime, ring, 4);
+        let [first, last] = [0, 3].map(|id| {
+            let placement = Placement { assignment: Some(vec![vec![id]]), ..Placement::default() };
+            runtime.load(Arc::new(closure(1, 1, 1, |_| Ok(()))), &placement).unwrap()
+        });
+        let (options, input) = (RunOptions::default(), [first.devices()[0].put(tensor(&[0]))]);
+        std::thread::scope(|scope| {
+            scope.spawn(|| assert_eq!(outcomes(&ring), [Ok(3), Ok(0), Ok(1), Ok(2)]));
+            for _ in 0..50 {
+                let made = first.launch(&input, &options).unwrap().results.remove(0);
+                last.launch(&[made.copy_to(&last.devices()[0]).unwrap()], &options).unwrap();
+            }
+        });
+    }
+}
+
 #[test]
 fn a_failed_replica_fails_those_that_need_it_and_no_others() {
     let runtime = Runtime::new(4, pooling());

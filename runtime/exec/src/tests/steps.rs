@@ -1,6 +1,6 @@
 //! What each kind of step does, and what the profiler, the monitor and redzones see of it.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use runnel_library::Routine;
 use runnel_tensor::{ElementType, Scalar, Tensor, TensorType};
@@ -205,4 +205,17 @@ fn a_monitor_sees_progress_and_ends_an_endless_loop() {
     }
     monitor.cancel();
     assert_eq!(run.done.wait().unwrap_err(), Error::Cancelled);
+}
+
+#[test]
+fn a_cancellation_is_seen_between_small_kernels() {
+    static MONITOR: LazyLock<Arc<Monitor>> = LazyLock::new(Arc::default);
+    extern "C" fn cancel(_: *const *mut u8, _: i64, _: i64) {
+        MONITOR.cancel();
+    }
+    let mut sketch = Sketch::default();
+    let steps = [(); 2].map(|()| sketch.call(cancel, &[], 1));
+    let executable = load(&Runtime::default(), sketch.link(steps).unwrap(), 1);
+    let options = RunOptions { monitor: Some(MONITOR.clone()), ..RunOptions::default() };
+    assert_eq!(executable.run(&[], &options).unwrap_err(), Error::Cancelled);
 }
