@@ -34,3 +34,14 @@ func.func @replica() -> tensor<ui32> {
   %id = stablehlo.replica_id : tensor<ui32>
   return %id : tensor<ui32>
 }
+
+// A piece may start beyond the range of an i32.
+// CHECK-LABEL: @long
+// CHECK: stablehlo.constant dense<[0, 0, 3000000000, 3000000000]> : tensor<4xi64>
+func.func @long(%x: tensor<6000000000xi8>) -> tensor<6000000000xi8> {
+  %y = "stablehlo.all_to_all"(%x) {
+    split_dimension = 0 : i64, concat_dimension = 0 : i64, split_count = 2 : i64,
+    replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>
+  } : (tensor<6000000000xi8>) -> tensor<6000000000xi8>
+  return %y : tensor<6000000000xi8>
+}

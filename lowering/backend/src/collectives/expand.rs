@@ -3,7 +3,7 @@
 use runnel_core::{Operation, Value, ValueMap};
 use runnel_exec::Grid;
 use runnel_stablehlo::StableHlo;
-use runnel_tensor::ElementType::{I32, U32};
+use runnel_tensor::ElementType::{I32, I64, U32};
 use runnel_tensor::{Scalar, TensorType};
 
 use super::Result;
@@ -62,7 +62,7 @@ fn own_piece(
     if length % count != 0 {
         return Err(op.error(format!("cannot split {length} elements among {count} processes")));
     }
-    let start = site.per_process(I32, |process| groups.position(process) * (length / count))?;
+    let start = site.per_process(I64, |process| groups.position(process) * (length / count))?;
     site.slice(operand, dimension, start, length / count)
 }
 

@@ -81,7 +81,7 @@ impl<'m> Site<'m> {
         self.builder.reshape(parts, &shape)
     }
 
-    /// The `size` elements along `dimension` that begin at `start`, a `tensor<i32>`.
+    /// The `size` elements along `dimension` that begin at `start`, a scalar integer.
     pub(super) fn slice(
         &mut self,
         operand: Value,
@@ -90,7 +90,8 @@ impl<'m> Site<'m> {
         size: usize,
     ) -> Result<Value> {
         let mut sizes = self.builder.tensor_type(operand)?.shape;
-        let mut operands = vec![self.index(0)?; 1 + sizes.len()];
+        let zero = Scalar::zero(self.builder.tensor_type(start)?.element);
+        let mut operands = vec![self.builder.splat(zero, &[])?; 1 + sizes.len()];
         (operands[0], operands[1 + dimension], sizes[dimension]) = (operand, start, size);
         self.builder.op(StableHlo::DynamicSlice, &operands).attribute("slice_sizes", sizes).single()
     }
