@@ -1,7 +1,8 @@
 /* The interface between Runnel and a plugin: a shared library with custom calls and back ends.
  *
  * Within one version, structs only gain fields at their ends, and a new field that is zero changes
- * nothing. So each struct that a plugin fills starts with its `sizeof`, and lists are of pointers.
+ * nothing. So each struct has its `sizeof` in `size`, and lists are of pointers. A plugin that sets
+ * a field which Runnel does not have yet is refused; one that reads such a field checks `size` first.
  *
  * What a plugin hands over must stay valid until the process ends. What Runnel passes to a function
  * is valid until that function returns. Any function may be called from several threads at once.
@@ -22,7 +23,8 @@ extern "C" {
 /* NULL for success, or a message. Runnel copies it before this thread calls the plugin again. */
 typedef const char *RunnelError;
 
-/* A dense, row-major tensor, or only its type. */
+/* A dense, row-major tensor, or only its type. An element narrower than a byte, such as an i1, has
+ * the low bits of a byte of its own, whose other bits must be zero. */
 typedef struct RunnelTensor {
     size_t size;         /* of this struct, as Runnel knows it */
     const char *element; /* as MLIR writes it: "f32", "i1", "complex<f64>" */
@@ -65,7 +67,7 @@ typedef struct RunnelCall {
 
 /* ---- Back ends ---- */
 
-/* A value is known by its number in RunnelFunction.values. */
+/* A value is known by its number in RunnelFunction.values. This struct will not grow. */
 typedef struct RunnelValues {
     size_t count;
     const size_t *numbers;

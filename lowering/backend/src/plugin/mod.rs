@@ -47,8 +47,8 @@ pub fn load(path: &Path, extensions: &mut Extensions) -> Result<(), String> {
     }
     // SAFETY: the structs are of this version, hold their own sizes, and may be all zeros.
     let (calls, backends) = unsafe {
-        let plugin = sized(plugin, (&raw const (*plugin).size).read());
-        (listed(plugin.calls), listed(plugin.backends))
+        let plugin = sized(plugin, (&raw const (*plugin).size).read(), "RunnelPlugin")?;
+        (listed(plugin.calls, "RunnelCall")?, listed(plugin.backends, "RunnelBackend")?)
     };
     for call in &calls {
         extensions.add_call(custom_call(call)?).map_err(|error| error.to_string())?;
@@ -59,28 +59,37 @@ pub fn load(path: &Path, extensions: &mut Extensions) -> Result<(), String> {
     Ok(())
 }
 
-/// A struct of which the plugin knows `size` bytes. The fields after those are zero.
+/// A struct of which the plugin knows `size` bytes. The fields after those are zero, and so must
+/// be any that only the plugin knows.
 ///
 /// # Safety
 ///
 /// `source` has `size` bytes, which start a valid `T`, and any field of a `T` may be zero.
-unsafe fn sized<T>(source: *const T, size: usize) -> T {
+unsafe fn sized<T>(source: *const T, size: usize, name: &str) -> Result<T, String> {
+    if size == 0 || !size.is_multiple_of(align_of::<T>()) {
+        return Err(format!("its {name} has the `size` {size}, which is not its `sizeof`"));
+    }
+    let (source, known) = (source.cast::<u8>(), size.min(size_of::<T>()));
+    // SAFETY: the caller promises that these bytes are there.
+    if (known..size).any(|at| unsafe { source.add(at).read() } != 0) {
+        return Err(format!("its {name} sets a field that only a later release of Runnel has"));
+    }
     let mut copy = MaybeUninit::<T>::zeroed();
-    // SAFETY: the caller promises it.
+    // SAFETY: the caller promises it, and no field is copied in part.
     unsafe {
-        copy.as_mut_ptr().cast::<u8>().copy_from(source.cast(), size.min(size_of::<T>()));
-        copy.assume_init()
+        copy.as_mut_ptr().cast::<u8>().copy_from(source, known);
+        Ok(copy.assume_init())
     }
 }
 
 /// # Safety
 ///
 /// `list` is null or ends with null, and its structs start with their sizes and suit [`sized`].
-unsafe fn listed<T>(list: *const *const T) -> Vec<T> {
+unsafe fn listed<T>(list: *const *const T, name: &str) -> Result<Vec<T>, String> {
     // SAFETY: the caller promises it.
     let item = |index| unsafe {
         let item = *list.wrapping_add(index).as_ref()?;
-        Some(sized(item, *item.cast::<usize>().as_ref()?))
+        Some(sized(item, *item.cast::<usize>().as_ref()?, name))
     };
     (0..).map_while(item).collect()
 }
