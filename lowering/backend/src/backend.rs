@@ -15,6 +15,7 @@ pub type DeviceFunction =
 /// A device with memory of its own, and a compiler for it.
 ///
 /// It is given StableHLO with static shapes and without calls. Tuples and tokens never reach it.
+/// A method that a later release adds will have a default.
 pub trait Backend: Send + Sync {
     /// What `--backend` calls it: up to 32 ASCII letters, digits, `-` and `_`.
     fn name(&self) -> &str;

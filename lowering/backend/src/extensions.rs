@@ -52,16 +52,19 @@ impl Extensions {
     }
 
     /// The custom calls.
+    #[doc(hidden)]
     pub fn calls(&self) -> &CustomCalls {
         &self.calls
     }
 
     /// For each call that has a gradient, its name and that of the gradient.
+    #[doc(hidden)]
     pub fn gradients(&self) -> BTreeMap<String, String> {
         self.calls.iter().filter_map(|it| Some((it.name().into(), it.gradient()?.into()))).collect()
     }
 
     /// The back ends, in the order of their names.
+    #[doc(hidden)]
     pub fn backends(&self) -> impl Iterator<Item = &Arc<dyn Backend>> {
         self.backends.values()
     }

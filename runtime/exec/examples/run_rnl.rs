@@ -7,19 +7,15 @@
 
 use std::error::Error;
 use std::fs::{self, File};
-use std::sync::Arc;
 
-use runnel_exec::{CustomCalls, Package, Placement, RunOptions, Runtime};
-use runnel_tensor::npy;
+use runnel_exec::tensor::npy;
+use runnel_exec::{LoadOptions, Package, RunOptions, Runtime};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut paths = std::env::args_os().skip(1);
     let program = paths.next().ok_or("usage: run_rnl PROGRAM.rnl [INPUT.npy]...")?;
     let package = Package::from_bytes(&fs::read(program)?)?;
-
-    let runtime = Runtime::default();
-    let placement = Placement { grid: package.grid, ..Placement::default() };
-    let executable = runtime.load(Arc::new(package.load(&CustomCalls::default())?), &placement)?;
+    let executable = Runtime::default().load_package(&package, &LoadOptions::default())?;
 
     let mut inputs = Vec::new();
     for (index, path) in paths.enumerate() {

@@ -7,6 +7,8 @@ use rustc_hash::FxHashMap;
 use crate::{Block, Error, lock};
 
 /// A source of memory for buffers and temporary values.
+///
+/// A method that a later release adds will have a default.
 pub trait Allocator: Send + Sync {
     /// A block of exactly `bytes` bytes, whose content is arbitrary.
     fn allocate(&self, bytes: usize) -> Result<Block, Error>;

@@ -51,7 +51,7 @@ impl Block {
 
     /// A block with a redzone on each side. Its content reads as NaN in every usual float type,
     /// so that a result which depends on it shows.
-    pub fn with_redzones(len: usize) -> Result<Self, Error> {
+    pub(crate) fn with_redzones(len: usize) -> Result<Self, Error> {
         let whole = Self::new(len.saturating_add(2 * REDZONE_BYTES));
         let mut block = whole.map_err(|_| Error::OutOfMemory { bytes: len })?;
         block.bytes_mut().fill(REDZONE_PATTERN);

@@ -68,8 +68,11 @@ impl Buffer {
         if let Ok(remote) = contents.wait()?.on_device() {
             contents = Future::ready(self.device().fetched(self.ty(), remote)?);
         }
-        let copy = Tensor::from_bytes(self.ty().clone(), contents.wait()?.bytes());
-        copy.map_err(|error| Error::Layout(error.to_string()))
+        let bytes = contents.wait()?.bytes();
+        let copy = Tensor::try_zeros(self.ty().clone());
+        let mut copy = copy.ok_or(Error::OutOfMemory { bytes: bytes.len() })?;
+        copy.bytes_mut().copy_from_slice(bytes);
+        Ok(copy)
     }
 
     /// Starts to copy the content to the host, in the caller's layout. Gaps are zero.

@@ -36,6 +36,7 @@ pub enum FormatError {
     Damaged(&'static str),
     /// A later release wrote it.
     #[error("this {name} has format version {found}, and this release reads up to {known}")]
+    #[non_exhaustive]
     TooNew {
         /// The kind of file.
         name: &'static str,

@@ -138,6 +138,7 @@ impl Device {
 
     /// Runs `work` on the stream that carries data to the host, after what is queued there.
     /// It may wait for any future that exists already.
+    #[doc(hidden)]
     pub fn on_host<T: Send + Sync + 'static>(
         &self,
         work: impl FnOnce() -> Result<T, Error> + Send + 'static,

@@ -22,6 +22,7 @@ pub enum Error {
     },
     /// An argument's type is not its parameter's.
     #[error("input {index} is {given}, but the program takes {expected}")]
+    #[non_exhaustive]
     ArgumentType {
         /// The argument's position.
         index: usize,
@@ -32,6 +33,7 @@ pub enum Error {
     },
     /// An argument lives on a device that the executable was not built for.
     #[error("input {index} is on {given}, but the executable was built for {expected}")]
+    #[non_exhaustive]
     WrongDevice {
         /// The argument's position.
         index: usize,
@@ -57,14 +59,19 @@ pub enum Error {
     InvalidProgram(String),
     /// A program needs instructions that this processor lacks.
     #[error("the code was compiled for {cpu}, and this processor lacks {feature}")]
+    #[non_exhaustive]
     UnsupportedProcessor {
         /// The processor that it was compiled for.
         cpu: String,
         /// The first feature that is missing.
         feature: String,
     },
+    /// A custom call in [`LoadOptions`](crate::LoadOptions) cannot be registered.
+    #[error("{0}")]
+    Registration(String),
     /// A kernel wrote to memory that is not its own.
     #[error("{kernel} wrote out of bounds, {place}")]
+    #[non_exhaustive]
     OutOfBounds {
         /// The kernel's name and source location.
         kernel: String,

@@ -73,6 +73,7 @@ impl Executable {
     }
 
     /// The kernels and steps, if it is machine code.
+    #[doc(hidden)]
     pub fn program(&self) -> Option<&Program> {
         self.code.program()
     }

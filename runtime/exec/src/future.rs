@@ -24,6 +24,7 @@ pub struct Future<T>(Arc<Shared<T>>);
 
 impl<T> Future<T> {
     /// A future that has arrived already.
+    #[doc(hidden)]
     pub fn ready(value: T) -> Self {
         Self(Shared::new(OnceLock::from(Ok(value))))
     }

@@ -6,6 +6,7 @@ use crate::Error;
 
 /// Where each element of a host array lies in its bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Layout {
     /// Dense, with the last index changing fastest.
     #[default]
@@ -35,6 +36,7 @@ pub(crate) struct Spacing {
 
 impl Layout {
     /// Copies a host array in this layout into `dense`, which has the size of `ty`, in C order.
+    #[doc(hidden)]
     pub fn gather(&self, ty: &TensorType, host: &[u8], dense: &mut [u8]) -> Result<(), Error> {
         let spacing = self.spacing(ty)?;
         if host.len() < spacing.extent || dense.len() != ty.bytes() {

@@ -34,6 +34,7 @@ impl Monitor {
     }
 
     /// Fails if the runs have been cancelled.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<(), Error> {
         if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }

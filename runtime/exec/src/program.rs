@@ -12,7 +12,8 @@ use crate::Error;
 pub const ALIGNMENT: usize = 64;
 
 /// A kernel's entry point. It does tasks `begin..end`, given the address of each argument.
-pub type KernelFunction = unsafe extern "C" fn(arguments: *const *mut u8, begin: i64, end: i64);
+pub(crate) type KernelFunction =
+    unsafe extern "C" fn(arguments: *const *mut u8, begin: i64, end: i64);
 
 /// Machine code, the memory that it needs and the order in which it runs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -56,7 +57,7 @@ pub struct Target {
 pub struct KernelInfo {
     /// The index of its object.
     pub object: usize,
-    /// The name of its [`KernelFunction`] in that object.
+    /// The name of its entry point in that object.
     pub symbol: String,
     /// The arithmetic operations of one step, over all its tasks.
     pub operations: u64,
@@ -197,7 +198,7 @@ pub struct Site {
 
 impl Site {
     /// The error that `message` makes here.
-    pub fn error(&self, message: &dyn std::fmt::Display) -> Error {
+    pub(crate) fn error(&self, message: &dyn std::fmt::Display) -> Error {
         Error::Located(format!("{}{message}{}", self.before, self.after))
     }
 }

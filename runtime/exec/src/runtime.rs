@@ -79,16 +79,19 @@ impl Runtime {
     }
 
     /// Makes `code` ready to run.
+    #[doc(hidden)]
     pub fn load(&self, code: Arc<dyn Code>, placement: &Placement) -> Result<Executable, Error> {
         Ok(Executable::new(code, placement.grid, self.assign(placement)?, self.threads(placement)))
     }
 
     /// A further device, whose buffers are in `memory`.
+    #[doc(hidden)]
     pub fn attach(&self, memory: Arc<dyn RemoteMemory>) -> Device {
         self.devices[0].with_memory(memory)
     }
 
     /// Makes a [`Relay`](crate::relay::Relay) ready to run on a device that was attached.
+    #[doc(hidden)]
     pub fn load_on(
         &self,
         code: Arc<dyn Code>,
@@ -107,6 +110,7 @@ impl Runtime {
     }
 
     /// The device of each process, once the assignment has been checked against the grid.
+    #[doc(hidden)]
     pub fn assign(&self, placement: &Placement) -> Result<Vec<Device>, Error> {
         let fail = |message: String| Err(Error::Assignment(message));
         let Grid { replicas, partitions } = placement.grid;

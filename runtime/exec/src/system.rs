@@ -77,7 +77,7 @@ pub fn processor_identity() -> String {
 
 impl Target {
     /// Fails if this processor lacks a feature that the target lists or its level implies.
-    pub fn check_host(&self) -> Result<(), Error> {
+    pub(crate) fn check_host(&self) -> Result<(), Error> {
         self.check(&features())
     }
 

@@ -3,9 +3,12 @@
 use std::fs::File;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 
 use runnel_exec::program::{Buffer, BufferId, Space, Step};
-use runnel_exec::{Error, Grid, Package, Program};
+use runnel_exec::{
+    CustomCall, Error, Grid, LoadOptions, Package, PoolingAllocator, Program, Runtime,
+};
 use runnel_library::Routine;
 use runnel_tensor::{ElementType, Scalar, Tensor, TensorType, npy};
 
@@ -25,6 +28,17 @@ fn the_example_runs_a_compiled_file() {
     let output = Command::new(example).arg(fixture).args(inputs).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stderr), "");
     assert_eq!(String::from_utf8_lossy(&output.stdout), "[9.0, 66.0] : tensor<2xf32>\n");
+}
+
+#[test]
+fn a_package_is_loaded_as_its_options_say() {
+    let package = Package::from_bytes(include_bytes!("fixtures/product.rnl")).unwrap();
+    let runtime = Runtime::new(2, Arc::new(PoolingAllocator::new(usize::MAX)));
+    let mut options = LoadOptions::default();
+    options.device_assignment = Some(vec![vec![1]]);
+    assert_eq!(runtime.load_package(&package, &options).unwrap().devices()[0].id(), 1);
+    options.calls = vec![CustomCall::new("twice", |_| Ok(())); 2];
+    assert!(matches!(runtime.load_package(&package, &options), Err(Error::Registration(_))));
 }
 
 /// Stores one step, whose buffers each claim all of memory, and loads it.

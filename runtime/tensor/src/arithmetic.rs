@@ -244,6 +244,7 @@ impl Comparison {
 
 impl Scalar {
     /// `self * factor + addend` with one rounding, for `f32` and `f64`.
+    #[doc(hidden)]
     pub fn fused_multiply_add(self, factor: Self, addend: Self) -> Self {
         let [a, b, c] = [self, factor, addend].map(Self::to_f64);
         let value = match self.ty() {

@@ -10,6 +10,7 @@ pub struct Bytes(pub usize);
 /// Text that is not a size.
 #[derive(Debug, thiserror::Error)]
 #[error("expected a size such as 4096, 256MiB or 1.5GB")]
+#[non_exhaustive]
 pub struct ParseBytesError;
 
 impl FromStr for Bytes {

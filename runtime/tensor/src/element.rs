@@ -26,6 +26,7 @@ macro_rules! element_types {
         /// In memory an element takes a whole number of bytes. One narrower than a byte sits in
         /// the low bits, and the other bits are zero.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[non_exhaustive]
         pub enum ElementType {
             $(#[doc = concat!("`", $name, "`")] $variant,)*
         }
@@ -40,6 +41,7 @@ macro_rules! element_types {
             }
 
             /// The family.
+            #[doc(hidden)]
             pub const fn kind(self) -> ElementKind {
                 match self { $(Self::$variant => ElementKind::$kind,)* }
             }
@@ -52,6 +54,7 @@ macro_rules! element_types {
     };
 }
 
+// Stored files name a type by its position here, so a new one goes last.
 element_types! {
     Bool "i1" Bool 1,
     I2 "i2" Signed 2,
@@ -98,6 +101,7 @@ impl ElementType {
     }
 
     /// The unsigned type that takes as many bytes in memory as this one, or as each of its parts.
+    #[doc(hidden)]
     pub const fn word(self) -> Self {
         match self.real().bytes() {
             1 => Self::U8,
@@ -163,5 +167,20 @@ impl ElementType {
 impl fmt::Display for ElementType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn types_keep_the_positions_that_stored_files_give_them() {
+        let stored = "i1 i2 i4 i8 i16 i32 i64 ui2 ui4 ui8 ui16 ui32 ui64 f4E2M1FN f6E2M3FN \
+                      f6E3M2FN f8E3M4 f8E4M3 f8E4M3FN f8E4M3FNUZ f8E4M3B11FNUZ f8E5M2 f8E5M2FNUZ \
+                      f8E8M0FNU bf16 f16 f32 f64 complex<f32> complex<f64>";
+        for (ty, name) in ElementType::ALL.iter().zip(stored.split(' ')) {
+            assert_eq!(ty.name(), name);
+        }
     }
 }

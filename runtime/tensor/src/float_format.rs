@@ -31,6 +31,7 @@ pub struct FloatFormat {
 
 impl ElementType {
     /// The layout of a real floating-point type.
+    #[doc(hidden)]
     pub const fn float_format(self) -> Option<FloatFormat> {
         let (exponent_bits, mantissa_bits, bias, non_finite) = match self {
             Self::F4E2M1FN => (2, 1, 1, NonFinite::None),

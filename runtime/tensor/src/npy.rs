@@ -1,7 +1,6 @@
 //! NumPy's `.npy` format.
 //!
-//! [`Header::read_data`] and [`write()`] move data straight between the file and the caller's memory,
-//! so that a large array is never held twice.
+//! Versions 1.0 to 3.0 are read, in either order of dimensions and of bytes, and 1.0 is written.
 //! Types that NumPy lacks, such as `bf16`, are stored as raw bytes (`V2`), as NumPy itself
 //! stores those of `ml_dtypes`.
 
@@ -82,12 +81,14 @@ impl From<io::Error> for Error {
 }
 
 /// Whether `bytes` start as such a file does.
+#[doc(hidden)]
 pub fn recognises(bytes: &[u8]) -> bool {
     bytes.starts_with(MAGIC)
 }
 
-/// What a file says of its data.
+/// What a file says of its data. With it, a large array is read in place and never held twice.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct Header {
     ty: TensorType,
     fortran_order: bool,
@@ -187,7 +188,8 @@ fn parse_dictionary(text: &str) -> Option<(&str, bool, Vec<usize>)> {
     Some((description, fortran_order, shape.collect::<Option<_>>()?))
 }
 
-/// Reads a whole file, through a second copy of its data.
+/// Reads a whole file, through a second copy of its data. Single raw bytes are taken as elements of
+/// type `expected`, if NumPy lacks that type.
 pub fn read(mut reader: impl Read, expected: Option<ElementType>) -> Result<Tensor, Error> {
     let header = Header::read(&mut reader, expected)?;
     // A header can claim any size, so memory is taken only as the data arrives.
@@ -195,14 +197,18 @@ pub fn read(mut reader: impl Read, expected: Option<ElementType>) -> Result<Tens
     if reader.take(header.ty.bytes() as u64).read_to_end(&mut data)? < header.ty.bytes() {
         return Err(Error::Truncated);
     }
-    let mut tensor = Tensor::zeros(header.ty.clone());
+    let tensor = Tensor::try_zeros(header.ty.clone());
+    let mut tensor = tensor.ok_or_else(|| Error::Io(io::ErrorKind::OutOfMemory.into()))?;
     header.read_data(&mut &data[..], tensor.bytes_mut())?;
     Ok(tensor)
 }
 
 /// Writes a file with `data`, the row-major bytes of a tensor of type `ty`.
 pub fn write(mut writer: impl Write, ty: &TensorType, data: &[u8]) -> io::Result<()> {
-    assert_eq!(data.len(), ty.bytes(), "the data must have the size of the array");
+    if data.len() != ty.bytes() {
+        let message = format!("{ty} takes {} bytes, not {}", ty.bytes(), data.len());
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+    }
     let order = if ty.element.bytes() == 1 { '|' } else { '<' };
     let code = code_of(ty.element).filter(|_| !is_raw_byte(ty.element)).unwrap_or("V1");
     let shape = match &ty.shape[..] {
@@ -245,6 +251,17 @@ mod tests {
                 assert_eq!(read(&bytes[..], Some(element)).unwrap(), tensor);
             }
         }
+    }
+
+    /// The fixture is `np.save` of `np.arange(6, dtype=np.int16).reshape(2, 3)`.
+    #[test]
+    fn a_file_from_numpy_is_read_and_written_again_byte_for_byte() {
+        let saved = include_bytes!("../tests/fixtures/matrix.npy");
+        assert_eq!(integers(saved), [0, 1, 2, 3, 4, 5]);
+        let (tensor, mut written) = (read(&saved[..], None).unwrap(), Vec::new());
+        write(&mut written, tensor.ty(), tensor.bytes()).unwrap();
+        assert_eq!(written, saved);
+        assert!(write(io::sink(), tensor.ty(), &[0]).is_err());
     }
 
     #[test]

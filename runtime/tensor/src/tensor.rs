@@ -113,13 +113,21 @@ pub struct Tensor {
 }
 
 impl Tensor {
-    /// A tensor whose bits are all zero.
+    /// A tensor whose bits are all zero. Like every constructor but [`try_zeros`](Self::try_zeros),
+    /// it panics if memory runs out.
     pub fn zeros(ty: TensorType) -> Self {
-        let lines = bytemuck::zeroed_vec(ty.bytes().div_ceil(size_of::<Line>()));
-        Self { ty, lines: Arc::new(lines) }
+        let bytes = ty.bytes();
+        Self::try_zeros(ty)
+            .unwrap_or_else(|| panic!("out of memory: could not allocate {bytes} bytes"))
     }
 
-    /// A tensor with a copy of `bytes`.
+    /// A tensor whose bits are all zero, if there is memory for it.
+    pub fn try_zeros(ty: TensorType) -> Option<Self> {
+        let lines = bytemuck::try_zeroed_vec(ty.bytes().div_ceil(size_of::<Line>())).ok()?;
+        Some(Self { ty, lines: Arc::new(lines) })
+    }
+
+    /// A tensor with a copy of `bytes`, which hold its elements as [`ElementType`] describes.
     pub fn from_bytes(ty: TensorType, bytes: &[u8]) -> Result<Self, SizeError> {
         if bytes.len() != ty.bytes() {
             return Err(SizeError { ty, bytes: bytes.len() });
@@ -160,6 +168,7 @@ impl Tensor {
     }
 
     /// Whether a clone shares the data, so that writing to it would make a copy first.
+    #[doc(hidden)]
     pub fn is_shared(&self) -> bool {
         Arc::strong_count(&self.lines) > 1
     }
@@ -227,5 +236,10 @@ mod tests {
         assert_eq!(seen, [-2, -1, 0, 1, 2, 3]);
         assert_eq!(Indices::new(&[]).count(), 1);
         assert_eq!(Indices::new(&[3, 0]).count(), 0);
+    }
+
+    #[test]
+    fn an_impossible_size_gives_no_tensor() {
+        assert_eq!(Tensor::try_zeros(TensorType::new(ElementType::F32, [usize::MAX, 2])), None);
     }
 }

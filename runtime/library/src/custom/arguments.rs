@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use bytemuck::Pod;
 use num_complex::Complex;
 use runnel_tensor::{ElementType, TensorType};
 
@@ -25,6 +24,7 @@ pub struct Signature<'a> {
 
 impl<'a> Signature<'a> {
     /// A signature.
+    #[doc(hidden)]
     pub fn new(operands: &'a [TensorType], results: &'a [TensorType], config: &'a [u8]) -> Self {
         Self { operands, results, config }
     }
@@ -116,17 +116,27 @@ fn expect<T: Element>(ty: &TensorType) -> Result<(), String> {
     if ty.element == T::TYPE { Ok(()) } else { Err(format!("it needs {}, not {ty}", T::TYPE)) }
 }
 
+mod sealed {
+    pub trait Sealed: bytemuck::Pod {}
+}
+
 /// A Rust type that is an element type. Tensors of the others are read as bytes.
-pub trait Element: Pod {
+///
+/// It cannot be implemented outside Runnel.
+pub trait Element: sealed::Sealed {
     /// Which one.
     const TYPE: ElementType;
 }
 
 macro_rules! elements {
     ($($ty:ty: $name:ident),*) => {
-        $(impl Element for $ty {
-            const TYPE: ElementType = ElementType::$name;
-        })*
+        $(
+            impl sealed::Sealed for $ty {}
+
+            impl Element for $ty {
+                const TYPE: ElementType = ElementType::$name;
+            }
+        )*
     };
 }
 

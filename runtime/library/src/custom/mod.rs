@@ -22,8 +22,7 @@ type Check = dyn Fn(Signature<'_>) -> Result<(), CallError> + Send + Sync;
 /// A function that `stablehlo.custom_call` can name, and what the compiler may assume of it.
 ///
 /// ```
-/// use runnel_library::CustomCall;
-///
+/// # use runnel_library::CustomCall;
 /// let row_sums = CustomCall::new("row_sums", |mut call| {
 ///     let rows = call.inputs[0].elements::<f32>()?.chunks(call.inputs[0].ty().shape[1].max(1));
 ///     let sums = call.outputs[0].elements::<f32>()?;
@@ -92,6 +91,12 @@ impl CustomCall {
     #[must_use]
     pub fn gradient(self, name: impl Into<String>) -> Self {
         Self { gradient: Some(name.into()), ..self }
+    }
+}
+
+impl fmt::Debug for CustomCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CustomCall").field("name", &self.name).finish_non_exhaustive()
     }
 }
 
