@@ -1,5 +1,6 @@
-//! How Runnel's tools read files, replace them and write to the terminal.
+//! How Runnel's tools start, read files, replace them and write to the terminal.
 
+mod process;
 mod read;
 mod staged;
 mod terminal;
@@ -7,9 +8,10 @@ mod terminal;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use process::{WatchedAllocator, run_command};
 pub use read::{read, read_argument};
 pub use staged::StagedFile;
-pub use terminal::{print, report};
+pub use terminal::{allow_closed_pipe, print, report};
 
 /// A file that cannot be read or written.
 #[derive(Debug, thiserror::Error)]

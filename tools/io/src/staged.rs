@@ -2,12 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use crate::FileError;
+use crate::{FileError, allow_closed_pipe};
 
 /// How the name of a file starts until it is committed.
 const DRAFT_PREFIX: &str = ".runnel-draft-";
@@ -32,12 +33,17 @@ pub struct StagedFile {
 
 impl StagedFile {
     /// Starts the file `path`, and gives the handle through which to write it. A pipe, a device or
-    /// an open descriptor is not replaced, but written at once.
+    /// an open descriptor is not replaced, but written at once. `-` is standard output.
     pub fn create(path: &Path) -> Result<(Self, File), FileError> {
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
         let mut staged = Self { path: path.into(), target, file: None, draft: None };
-        let file =
-            if is_stream(path) { File::options().append(true).open(path) } else { staged.open() };
+        let file = if path.as_os_str() == "-" {
+            io::stdout().as_fd().try_clone_to_owned().map(File::from)
+        } else if is_stream(path) {
+            File::options().append(true).open(path)
+        } else {
+            staged.open()
+        };
         Ok((staged, file.map_err(FileError::at(path))?))
     }
 
@@ -50,7 +56,7 @@ impl StagedFile {
     /// Writes a whole file.
     pub fn write(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
         let (staged, mut file) = Self::create(path)?;
-        file.write_all(bytes).map_err(FileError::at(path))?;
+        allow_closed_pipe(file.write_all(bytes)).map_err(FileError::at(path))?;
         staged.commit()
     }
 

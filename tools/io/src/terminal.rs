@@ -16,9 +16,15 @@ const LABELS: [(&str, Style); 2] = [
 /// Writes to standard output. A reader that has stopped reading is no fault.
 pub fn print(text: impl Display) -> Result<(), FileError> {
     let mut output = io::stdout().lock();
-    match write!(output, "{text}").and_then(|()| output.flush()) {
+    let written = write!(output, "{text}").and_then(|()| output.flush());
+    allow_closed_pipe(written).map_err(FileError::at("standard output"))
+}
+
+/// The outcome of a write, as a success if all that failed is that its reader has stopped reading.
+pub fn allow_closed_pipe(written: io::Result<()>) -> io::Result<()> {
+    match written {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.map_err(FileError::at("standard output")),
+        written => written,
     }
 }
 

@@ -33,6 +33,7 @@ fn a_full_disk_leaves_every_older_file_as_it_was() {
     for (script, message) in [
         ("ulimit -f 1; $0 run two.mlir --output-dir out", "out/result1.npy: File too large"),
         ("ulimit -f 1; $0 compile two.mlir -o out/result0.npy", "out/result0.npy: File too large"),
+        ("ulimit -f 0; $0 run two.mlir --dump-to out", "before.mlir: File too large"),
         ("$0 run two.mlir --output-dir out --stats /dev/full", "/dev/full: No space left"),
         ("$0 run two.mlir > /dev/full", "standard output: No space left"),
     ] {
@@ -49,6 +50,8 @@ fn a_closed_pipe_is_no_fault() {
     for (arguments, status) in [
         (format!("run product.mlir {INPUTS} --summary"), 0),
         (format!("run product.mlir {INPUTS} --dump-ir --verbose --output-dir out"), 0),
+        (format!("run product.mlir {INPUTS} --stats /dev/stdout"), 0),
+        ("compile product.mlir -o -".into(), 0),
         ("explain product.mlir".into(), 0),
         ("completions zsh".into(), 0),
         ("run absent.mlir".into(), 1),

@@ -5,7 +5,6 @@ mod devices;
 mod explain;
 mod gradient;
 mod inputs;
-mod memory;
 mod outputs;
 mod program;
 mod progress;
@@ -105,7 +104,7 @@ struct Compile {
     subject: Subject,
     #[command(flatten)]
     gradient: Gradient,
-    /// The file to write
+    /// The file to write; - is standard output
     #[arg(short, long, value_name = "OUT.rnl")]
     output: PathBuf,
     #[command(flatten)]
@@ -208,10 +207,9 @@ fn execute() -> ExitCode {
     }
 }
 
+#[global_allocator]
+static ALLOCATOR: runnel_io::WatchedAllocator = runnel_io::WatchedAllocator;
+
 fn main() -> ExitCode {
-    memory::prepare();
-    match std::thread::Builder::new().stack_size(memory::stack_bytes()).spawn(execute) {
-        Ok(thread) => thread.join().unwrap_or(ExitCode::FAILURE),
-        Err(_) => execute(),
-    }
+    runnel_io::run_command(execute, "lower --memory-limit or --threads, or raise ulimit -v")
 }

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use runnel::{Error, Result};
-use runnel_io::StagedFile;
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use runnel_io::{StagedFile, allow_closed_pipe};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 pub struct Outputs(Arc<Mutex<Vec<StagedFile>>>);
@@ -21,12 +21,11 @@ impl Outputs {
     /// wait for a kernel, however long that would run.
     pub fn new() -> Result<Self> {
         let failure = |error| Error::Internal(format!("cannot watch for Ctrl-C: {error}"));
-        let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ]).map_err(failure)?;
+        let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(failure)?;
         let outputs = Self(Arc::default());
         let files = outputs.0.clone();
         let watch = move || {
-            // Once it is caught, passing `ulimit -f` is an error like a full disk.
-            if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
+            if let Some(signal) = signals.forever().next() {
                 let mut files = lock(&files);
                 files.clear();
                 _ = signal_hook::low_level::emulate_default_handler(signal);
@@ -46,7 +45,7 @@ impl Outputs {
         let (staged, file) = StagedFile::create(path)?;
         lock(&self.0).push(staged);
         let mut out = BufWriter::new(file);
-        content(&mut out).and_then(|()| out.flush()).map_err(Error::at(path))?;
+        allow_closed_pipe(content(&mut out).and_then(|()| out.flush())).map_err(Error::at(path))?;
         Ok(lock(&self.0).last_mut().map_or(Ok(()), StagedFile::seal)?)
     }
 

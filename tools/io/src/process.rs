@@ -1,18 +1,33 @@
-//! Living under `ulimit -v`, and ending with a message when memory runs out all the same.
+//! Living under `ulimit`, and ending with a message and no signal when a limit is reached.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::io;
+use std::process::ExitCode;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+/// What to say if memory runs out.
+static OUT_OF_MEMORY: OnceLock<String> = OnceLock::new();
+
+/// Runs `command` on a large stack, as the whole of a process that has not started a thread yet.
+/// If memory runs out, the process gives `advice` and exits with 1.
+pub fn run_command(command: fn() -> ExitCode, advice: &str) -> ExitCode {
+    OUT_OF_MEMORY.get_or_init(|| format!("error: out of memory; {advice}\n"));
+    prepare();
+    match std::thread::Builder::new().stack_size(stack_bytes()).spawn(command) {
+        Ok(thread) => thread.join().unwrap_or(ExitCode::FAILURE),
+        Err(_) => command(),
+    }
+}
 
 /// The compiler recurses over expressions. Only the part of a stack that is used takes memory, but
 /// all of it takes address space.
-pub fn stack_bytes() -> usize {
+fn stack_bytes() -> usize {
     (address_space().unwrap_or(usize::MAX) / 16).clamp(8 << 20, 256 << 20)
 }
 
-/// Prepares the process, which must not have started a thread yet.
-pub fn prepare() {
+fn prepare() {
     // glibc would set 64 MiB of address space aside for each thread.
     #[cfg(target_env = "gnu")]
     if address_space().is_some() {
@@ -22,6 +37,9 @@ pub fn prepare() {
     let handler: extern "C" fn(libc::c_int) = on_abort;
     // SAFETY: the handler calls only what is safe in a handler.
     unsafe { libc::signal(libc::SIGABRT, handler as libc::sighandler_t) };
+    // Passing `ulimit -f` is then an error like a full disk.
+    // SAFETY: this takes plain numbers.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
 }
 
 fn address_space() -> Option<usize> {
@@ -33,13 +51,13 @@ fn address_space() -> Option<usize> {
 
 /// Rust, C++ and LLVM all abort when an allocation fails. Any other abort goes on as it would.
 extern "C" fn on_abort(_: libc::c_int) {
-    const MESSAGE: &str =
-        "error: out of memory; lower --memory-limit or --threads, or raise ulimit -v\n";
     let refused = io::Error::last_os_error().raw_os_error() == Some(libc::ENOMEM);
-    if refused || HAS_FAILED.load(Ordering::Relaxed) {
-        // SAFETY: the pointer and the length are those of a constant, and neither call allocates.
+    if let Some(message) = OUT_OF_MEMORY.get()
+        && (refused || HAS_FAILED.load(Ordering::Relaxed))
+    {
+        // SAFETY: the pointer and the length are those of a static, and neither call allocates.
         unsafe {
-            libc::write(libc::STDERR_FILENO, MESSAGE.as_ptr().cast(), MESSAGE.len());
+            libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
             libc::_exit(1);
         }
     }
@@ -48,10 +66,9 @@ extern "C" fn on_abort(_: libc::c_int) {
 /// Whether one of Rust's allocations has failed. A backtrace may hide that from `errno`.
 static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
-struct Watched;
-
-#[global_allocator]
-static ALLOCATOR: Watched = Watched;
+/// The system's allocator, which tells [`run_command`] of its failures. A command makes it the
+/// global one.
+pub struct WatchedAllocator;
 
 fn watch(memory: *mut u8) -> *mut u8 {
     if memory.is_null() {
@@ -61,7 +78,7 @@ fn watch(memory: *mut u8) -> *mut u8 {
 }
 
 // SAFETY: every call goes to the system's allocator, whose result is passed on as it is.
-unsafe impl GlobalAlloc for Watched {
+unsafe impl GlobalAlloc for WatchedAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller has made the same promises to us.
         watch(unsafe { System.alloc(layout) })
