@@ -162,6 +162,16 @@ fn inputs_may_be_named_or_piped() {
 }
 
 #[test]
+fn the_end_of_a_name_will_do_only_if_it_is_unique() {
+    let folder = Folder::new();
+    let named = PRODUCT.replacen("2x3xf32>", r#"2x3xf32> loc("p['a']['w']")"#, 1);
+    folder.write("p.mlir", named.replacen("<3xf32>", r#"<3xf32> loc("p['b']['w']")"#, 1));
+    let outcome = folder.succeeds("run p.mlir --input b/w=v.npy --input p.a.w=x.npy");
+    assert_eq!(outcome.stdout, PRINTED);
+    assert!(folder.fails("run p.mlir --input w=v.npy", 1).contains("no one argument called 'w'"));
+}
+
+#[test]
 fn values_may_be_typed() {
     let folder = Folder::new();
     for (ty, typed, printed) in [
@@ -169,6 +179,7 @@ fn values_may_be_typed() {
         ("f32", "-inf", "-inf"),
         ("f32", "-0", "-0.0"),
         ("bf16", "3", "3.0"),
+        ("2xf4E2M1FN", "[-6,2.9]", "[-6.0, 3.0]"),
         ("ui64", "18446744073709551615", "18446744073709551615"),
         ("2xi1", "[True,0]", "[true, false]"),
         ("?x2xi32", "'[[1, 2], [3, 4e0],]'", "[[1, 2], [3, 4]]"),
@@ -182,6 +193,10 @@ fn values_may_be_typed() {
         ("i8", "128", "128 does not fit in int8"),
         ("i32", "1.5", "1.5 does not fit in int32"),
         ("i64", "9223372036854775808.0", "does not fit in int64"),
+        ("f8E4M3FN", "inf", "does not fit in f8E4M3FN"),
+        ("f4E2M1FN", "nan", "does not fit in f4E2M1FN"),
+        ("f4E2M1FN", "-100", "does not fit in f4E2M1FN"),
+        ("complex<f32>", "'(inf, 1e300)'", "does not fit in complex64"),
         ("f32", "2j", "does not fit in float32"),
         ("2xf32", "1", "1 holds a tensor<f32>"),
         ("2xf32", "[1,x]", "'x' is not a number"),

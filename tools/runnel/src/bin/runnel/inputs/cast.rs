@@ -11,7 +11,15 @@ pub fn scalar(value: Scalar, to: ElementType) -> Result<Scalar, String> {
         // As integers too, since the greatest `i64` is 2^63 as a float.
         (None, Some(_)) => after == before && converted.to_int() == before.re as i128,
         (_, None) => {
-            (before.im == 0.0 || to.is_complex()) && (after.is_finite() || !before.is_finite())
+            let same_kind =
+                |x: f64, y: f64| x.is_nan() == y.is_nan() && x.is_infinite() == y.is_infinite();
+            // The formats of under a byte have no value for an overflow, and give their largest.
+            let saturates =
+                to.bits() < 8 && before.re.abs() > Scalar::from_f64(to, f64::MAX).to_f64();
+            (before.im == 0.0 || to.is_complex())
+                && same_kind(before.re, after.re)
+                && same_kind(before.im, after.im)
+                && !saturates
         }
     };
     if kept { Ok(converted) } else { Err(format!("{value} does not fit in {}", numpy_name(to))) }

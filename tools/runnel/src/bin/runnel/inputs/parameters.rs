@@ -2,6 +2,7 @@
 
 use runnel::Module;
 use runnel::ir::{Function, Type, did_you_mean};
+use rustc_hash::FxHashMap;
 
 use super::given::Given;
 
@@ -9,6 +10,10 @@ use super::given::Given;
 pub struct Parameters<'a> {
     function: &'a str,
     list: Vec<(Option<&'a str>, Type)>,
+    /// The first parameter of each name.
+    names: FxHashMap<&'a str, usize>,
+    /// For the last words of each name, its parameter, unless several end so.
+    endings: FxHashMap<Vec<&'a str>, Option<usize>>,
 }
 
 /// The words of a name: `params['layer'].w` and `params/layer/w` have the same.
@@ -18,14 +23,23 @@ fn words(name: &str) -> Vec<&str> {
 
 impl<'a> Parameters<'a> {
     pub fn of(module: &'a Module, function: Function<'a>) -> Self {
-        let mut list = Vec::new();
+        let mut list: Vec<(Option<&'a str>, Type)> = Vec::new();
         for (index, ty) in function.signature().inputs.iter().enumerate() {
             let leaves = runnel_backend::flatten(std::slice::from_ref(ty));
             let argument = function.body().arguments.get(index).filter(|_| leaves.len() == 1);
             let name = argument.and_then(|&argument| module.ir().value_name(argument));
             list.extend(leaves.into_iter().map(|leaf| (name, leaf)));
         }
-        Self { function: function.name(), list }
+        let (mut names, mut endings) = (FxHashMap::default(), FxHashMap::default());
+        for (index, name) in list.iter().enumerate().filter_map(|(index, it)| Some((index, it.0?)))
+        {
+            names.entry(name).or_insert(index);
+            let words = words(name);
+            for ending in (0..words.len()).map(|start| words[start..].to_vec()) {
+                endings.entry(ending).and_modify(|only| *only = None).or_insert(Some(index));
+            }
+        }
+        Self { function: function.name(), list, names, endings }
     }
 
     pub fn len(&self) -> usize {
@@ -38,17 +52,8 @@ impl<'a> Parameters<'a> {
 
     /// The parameter called `name`, or `argN`, or the only one whose name ends so.
     pub fn find(&self, name: &str) -> Option<usize> {
-        if let Some(exact) = self.list.iter().position(|(known, _)| *known == Some(name)) {
-            return Some(exact);
-        }
-        let ending = words(name);
-        let ends_so = |&index: &usize| {
-            !ending.is_empty() && self.list[index].0.is_some_and(|it| words(it).ends_with(&ending))
-        };
-        match (0..self.len()).filter(ends_so).collect::<Vec<_>>()[..] {
-            [only] => Some(only),
-            _ => name.strip_prefix("arg")?.parse().ok().filter(|&index| index < self.len()),
-        }
+        let numbered = || name.strip_prefix("arg")?.parse().ok().filter(|&it| it < self.len());
+        self.names.get(name).copied().or_else(|| *self.endings.get(&words(name))?).or_else(numbered)
     }
 
     /// Says that no parameter is called `name`.
