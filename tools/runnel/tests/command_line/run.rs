@@ -39,8 +39,10 @@ fn a_failed_run_keeps_older_files_and_statistics_may_go_to_a_pipe() {
         folder.fails(&format!("run product.mlir {INPUTS} --stats {stats} --trace no/where"), 1);
         assert_eq!(folder.read("old"), "kept");
     }
-    let outcome = folder.succeeds(&format!("run product.mlir {INPUTS} --stats /dev/stdout"));
-    assert!(outcome.stdout.starts_with(PRINTED) && outcome.stdout.contains("temp_bytes"));
+    for stats in ["/dev/stdout", "-"] {
+        let outcome = folder.succeeds(&format!("run product.mlir {INPUTS} --stats {stats}"));
+        assert!(outcome.stdout.starts_with(PRINTED) && outcome.stdout.contains("temp_bytes"));
+    }
 }
 
 #[test]
@@ -52,6 +54,19 @@ fn a_summary_names_what_was_never_stored() {
         folder.succeeds("run main.mlir --random-inputs --memory-limit 1MiB --summary").stdout;
     let expected = "never stored: tensor<4096x4096xf32>, which would have needed 64 MiB";
     assert!(summary.contains("of a limit of 1 MiB") && summary.contains(expected), "{summary}");
+
+    let weights = Vec::from_iter((0..64).map(|row| Vec::from_iter((0..64).map(|it| row * it % 7))));
+    let (matrix, vector) = ("tensor<64x64xi32>", "tensor<64xi32>");
+    let text = format!(
+        "func.func @main(%x: {vector}) -> {vector} {{
+           %w = stablehlo.constant dense<{weights:?}> : {matrix}
+           %y = stablehlo.dot %w, %x : ({matrix}, {vector}) -> {vector}
+           return %y : {vector}
+         }}"
+    );
+    folder.write("weights.mlir", text);
+    let summary = folder.succeeds("run weights.mlir --random-inputs --summary").stdout;
+    assert!(!summary.contains("never stored"), "{summary}");
 }
 
 #[test]

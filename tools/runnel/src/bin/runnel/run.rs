@@ -43,7 +43,7 @@ pub struct Run {
     /// How many times to run
     #[arg(long, value_name = "R", default_value = "1")]
     repeat: NonZeroUsize,
-    /// Write compile_seconds, run_seconds and temp_bytes as JSON
+    /// Write compile_seconds, run_seconds and temp_bytes as JSON; - is standard output
     #[arg(long, value_name = "FILE")]
     stats: Option<PathBuf>,
     /// Say how long it took, the memory it used, and what did not have to be stored
@@ -163,11 +163,12 @@ fn summary(
 ) -> String {
     let best = times.iter().min().copied().unwrap_or_default();
     let mut text = format!("compiled in {compile_time:.2?} and ran in {best:.2?}\n");
-    if executable.program().is_some() {
+    if let Some(program) = executable.program() {
         let (used, limit) = (executable.temp_bytes(), Bytes(options.memory_limit));
         text += &format!("temporary memory: {} of a limit of {limit}\n", Bytes(used));
         // A value larger than all that the run held cannot have been stored.
         let held = executable.results().iter().chain(executable.parameters()).map(|ty| ty.bytes());
+        let held = held.chain(program.constants.iter().map(|constant| constant.bytes().len()));
         let (held, ir, mut unstored) = (held.fold(used, usize::max), module.ir(), Vec::new());
         ir.body
             .walk(&mut |op| unstored.extend(op.results.iter().filter_map(|&r| ir.tensor_type(r))));
