@@ -4,7 +4,10 @@ mod programs;
 mod runtime;
 
 fn main() {
-    let mut criterion = criterion::Criterion::default().configure_from_args();
+    // Left to itself, criterion may take `target` as relative to this crate.
+    let reports = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("criterion");
+    let mut criterion =
+        criterion::Criterion::default().output_directory(&reports).configure_from_args();
     runtime::dispatch(&mut criterion);
     runtime::caches(&mut criterion);
     programs::eager_ops(&mut criterion);
