@@ -1,5 +1,5 @@
-//! Names this build by the compiler's sources, so that builds which share a version number do not
-//! share a disk cache.
+//! Names this build by the compiler's sources and dependencies, so that builds which share a
+//! version number do not share a disk cache.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::path::Path;
@@ -18,7 +18,7 @@ fn hash_tree(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
-    for tree in ["../../dialects", "../../lowering", "../../runtime", "src"] {
+    for tree in ["../../dialects", "../../lowering", "../../runtime", "../../Cargo.lock", "src"] {
         println!("cargo::rerun-if-changed={tree}");
         hash_tree(Path::new(tree), &mut hasher)?;
     }

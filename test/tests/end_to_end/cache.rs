@@ -48,8 +48,8 @@ fn the_key_covers_what_changes_the_code_and_nothing_else() {
         options(|options| options.float = FloatMode::Strict),
         options(|options| options.memory_limit = 1 << 20),
         options(|options| options.target_cpu = Some("x86-64-v3".into())),
-        options(|options| options.rules = vec![RuleFile { name: "a".into(), text: "\n".into() }]),
-        options(|options| options.rules = vec![RuleFile { name: "a".into(), text: "\n\n".into() }]),
+        options(|options| options.rules = vec![RuleFile::new("a", "\n")]),
+        options(|options| options.rules = vec![RuleFile::new("a", "\n\n")]),
     ];
     for first_time in ["compiled", "disk"] {
         let watched = Watched::new(Some(folder.path()), 1 << 30);
@@ -59,6 +59,23 @@ fn the_key_covers_what_changes_the_code_and_nothing_else() {
         );
         assert!(variants.iter().all(|variant| watched.origin(3, variant) == first_time));
         assert_eq!(watched.origin(3, &options(|options| options.threads = Some(7))), "memory");
+    }
+}
+
+#[test]
+fn modules_that_are_made_of_one_are_told_apart() {
+    let (client, plain) = (Client::default(), Options::default());
+    let square = module(
+        "func.func @main(%x: tensor<?xf32>) -> tensor<f32> {
+           %y = stablehlo.dot %x, %x : (tensor<?xf32>, tensor<?xf32>) -> tensor<f32>
+           return %y : tensor<f32>
+         }",
+    );
+    for x in [vector(&[1.0]), vector(&[1.0, 2.0])] {
+        let sized = options(|options| options.input_types = Some(vec![x.ty().clone()]));
+        let made = [Module::grad, Module::vjp].map(|it| it(&square, &sized, client.extensions()));
+        let [grad, vjp] = made.map(|module| client.compile(&module.unwrap(), &plain).unwrap());
+        assert_eq!((grad.parameters(), vjp.parameters().len()), (&[x.ty().clone()][..], 2));
     }
 }
 

@@ -18,7 +18,8 @@ fn partitioned(of_x: &str, body: &str, of_y: &str) -> Result<Partitioned, String
     let text = format!(
         "{MESH}\nfunc.func @main(%x: {WHOLE} {of_x}) -> ({WHOLE} {of_y}) {{\n{body}\nreturn %y : {WHOLE}\n}}"
     );
-    module(&text).partition(4).map_err(|error| error.to_string())
+    let options = options(|options| options.grid.partitions = 4);
+    module(&text).partition(&options).map_err(|error| error.to_string())
 }
 
 /// The tile of the whole input that has `size` elements in each dimension and begins at `start`.

@@ -52,6 +52,7 @@ def test_an_option_holds_for_one_function():
     "options, message",
     [
         ({"memory_limt": "1GiB"}, "memory_limt"),
+        ({"dump_irr": False}, "dump_irr"),
         ({"memory_limit": "much"}, "memory_limit.*much"),
         ({"cache_dir": "cache"}, "cache_dir.*RUNNEL_FLAGS"),
     ],

@@ -1,7 +1,7 @@
 //! The driver of `runnel-opt`, which reads IR, runs passes on it and prints the result.
 //!
 //! A tool with dialects and passes of its own adds them to [`registry`] and [`passes`], and
-//! calls [`main`].
+//! calls [`main`]. Later releases keep these three functions, and may add dialects and passes.
 
 mod command;
 mod expectations;

@@ -66,7 +66,7 @@ fn for_one_device(code: &[u8], options: &Options) -> Result<(Module, Option<Stri
     if options.grid.partitions == 1 {
         return Ok((module, None));
     }
-    let partitioned = module.partition(options.grid.partitions)?;
+    let partitioned = module.partition(options)?;
     let shardings = stating_shardings(&partitioned, partitioned.module.entry(options)?);
     Ok((partitioned.module, Some(shardings)))
 }

@@ -123,7 +123,10 @@ fn apply(key: &str, value: Option<Value>, options: Options) -> runnel::Result<Op
         ));
     }
     let word = match value {
-        None | Some(Value::Switch(false)) => return Ok(options),
+        // A switch that is off changes nothing, but must exist.
+        None | Some(Value::Switch(false)) => {
+            return Flags::parse(&[format!("--{name}")]).map(|_| options);
+        }
         Some(Value::Switch(true)) => format!("--{name}"),
         Some(Value::Text(text)) => format!("--{name}={text}"),
         Some(Value::Integer(integer)) => format!("--{name}={integer}"),

@@ -15,10 +15,10 @@ use runnel_tensor::{Tensor, TensorType};
 
 use crate::cache::{DiskCache, MemoryCache};
 use crate::dump::{Dump, ModulePatterns};
-use crate::module::Source;
 use crate::pipeline::Compiled;
 use crate::rnl::{makes_no_machine_code, package};
 use crate::snapshot::Recorder;
+use crate::source::Source;
 use crate::{
     BackendKind, Error, Executable, Extensions, Module, Options, Result, RnlFile, lock, outside,
     pipeline,
@@ -203,17 +203,25 @@ impl Client {
     pub fn load(&self, file: &RnlFile, options: Option<&Options>) -> Result<Executable> {
         let mut options = options.unwrap_or(file.options()).clone();
         let name = &file.source.name;
-        if options.to_json() == file.options().to_json() && !options.dump.is_enabled() {
+        let is_same_code =
+            options.to_json() == file.options().to_json() && !options.dump.is_enabled();
+        // The file's processor is kept only where its code runs.
+        let keeps_target =
+            options.target_cpu.is_some() && options.target_cpu == file.options().target_cpu;
+        if is_same_code || keeps_target {
             match file.package.load(self.extensions.calls()) {
-                Ok(code) => {
+                Ok(code) if is_same_code => {
                     self.trace(|| format!("loaded the compiled code of {name}"));
                     return self.executable(Arc::new(code), &file.source, &options, None);
                 }
+                Ok(_) => {}
                 // Compiling it again finds the same fault, or else code that suits the call.
-                Err(runnel_exec::Error::Located(_)) => {}
-                Err(reason) => (self.log)(&format!("compiling {name} again: {reason}")),
+                Err(runnel_exec::Error::Located(_)) => options.target_cpu = None,
+                Err(reason) => {
+                    (self.log)(&format!("compiling {name} again: {reason}"));
+                    options.target_cpu = None;
+                }
             }
-            options.target_cpu = None;
         }
         self.compile(&file.module()?, &options)
     }
@@ -249,7 +257,7 @@ impl Client {
     }
 
     fn remember(&self, module: &Module, key: &str, code: &Arc<dyn Code>) {
-        let bytes = code.program().map_or(module.source().bytes.len(), |program| {
+        let bytes = code.program().map_or(module.source().size(), |program| {
             let constants = program.constants.iter().map(|constant| constant.bytes().len());
             constants.chain(program.objects.iter().map(Vec::len)).sum()
         });

@@ -33,6 +33,7 @@ pub enum Error {
     Mismatch(String),
     /// A file that cannot be read or written.
     #[error("{}: {source}", path.display())]
+    #[non_exhaustive]
     File {
         /// The file.
         path: PathBuf,
@@ -44,6 +45,7 @@ pub enum Error {
     Internal(String),
 }
 
+#[doc(hidden)]
 impl From<runnel_io::FileError> for Error {
     fn from(runnel_io::FileError { path, source }: runnel_io::FileError) -> Self {
         Self::File { path, source }
@@ -52,6 +54,7 @@ impl From<runnel_io::FileError> for Error {
 
 impl Error {
     /// Turns an I/O error into one that names `path`.
+    #[doc(hidden)]
     pub fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |source| Self::File { path: path.into(), source }
     }

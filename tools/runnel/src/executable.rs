@@ -6,8 +6,8 @@ use std::sync::Arc;
 use runnel_exec::{Buffer, Device, Execution, Program, RunOptions};
 use runnel_tensor::TensorType;
 
-use crate::module::Source;
 use crate::snapshot::Recorder;
+use crate::source::Source;
 use crate::{Options, Result, rnl};
 
 /// A compiled function. It is immutable, and may run on many threads at once.
@@ -54,6 +54,7 @@ impl Executable {
     }
 
     /// The kernels and steps, if the back end makes machine code.
+    #[doc(hidden)]
     pub fn program(&self) -> Option<&Program> {
         self.loaded.program()
     }

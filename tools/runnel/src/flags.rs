@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clap::builder::RangedU64ValueParser;
+use clap::builder::{PossibleValue, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, Command, FromArgMatches};
 use runnel_ein::FloatMode;
 use runnel_exec::{Bytes, MAX_THREADS, RedzoneAllocator, machine_memory};
@@ -14,6 +14,25 @@ use crate::{
 
 const MAX_RULE_FILE_BYTES: usize = 4 << 20;
 
+/// Each value of a flag, with its name and its help.
+type Choices<T> = &'static [(T, &'static str, &'static str)];
+
+const FALLBACKS: Choices<Fallback> = &[
+    (Fallback::None, "none", "The first is an error"),
+    (Fallback::Cpu, "cpu", "They run on the CPU"),
+];
+const FLOAT_MODES: Choices<FloatMode> = &[
+    (FloatMode::Strict, "strict", "Keep every rounding as written"),
+    (FloatMode::Reassociate, "reassociate", "Reorder sums and products, and fuse multiply-adds"),
+    (FloatMode::Fast, "fast", "Use every identity of the real numbers"),
+];
+const DUMP_FORMATS: Choices<DumpFormat> = &[
+    (DumpFormat::Text, "text", "MLIR text"),
+    (DumpFormat::Json, "json", "The ops as data"),
+    (DumpFormat::Dot, "dot", "A graph for Graphviz"),
+    (DumpFormat::Html, "html", "One page that draws every stage"),
+];
+
 /// Flags for a client and its compilations.
 #[derive(Args, Clone, Debug)]
 #[command(about = None, long_about = None, next_help_heading = "Compiling")]
@@ -22,7 +41,7 @@ pub struct Flags {
     #[arg(long, value_name = "NAME")]
     backend: Option<BackendKind>,
     /// Where to run the ops that a plugin's back end does not take [default: none]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = one_of(FALLBACKS))]
     fallback: Option<Fallback>,
     /// A shared library of custom calls and back ends, which must be trusted; may be repeated
     #[arg(long, value_name = "LIB")]
@@ -30,8 +49,8 @@ pub struct Flags {
     /// The most memory to use beside inputs and results [default: half the machine's]
     #[arg(long, value_name = "SIZE")]
     memory_limit: Option<Bytes>,
-    /// strict, reassociate or fast: what rewrites may do to floats [default: reassociate]
-    #[arg(long, value_name = "MODE")]
+    /// What rewrites may do to floats [default: reassociate]
+    #[arg(long, value_name = "MODE", value_parser = one_of(FLOAT_MODES))]
     float: Option<FloatMode>,
     /// A file of rewrite rules; may be repeated
     #[arg(long, value_name = "FILE")]
@@ -76,8 +95,9 @@ pub struct Flags {
     dump_pass_re: Option<String>,
     /// The formats to dump in [default: text]
     #[arg(long, value_name = "FORMATS", value_delimiter = ',', help_heading = "Dumps")]
+    #[arg(value_parser = one_of(DUMP_FORMATS))]
     dump_as: Vec<DumpFormat>,
-    /// Dump the linalg, the LLVM IR before and after optimisation, and the assembly
+    /// Dump the MLIR, the LLVM IR before and after optimisation, and the assembly
     #[arg(long, help_heading = "Dumps")]
     dump_ir: bool,
     /// Save each run as a file for `runnel replay`
@@ -87,6 +107,15 @@ pub struct Flags {
 
 fn count() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=MAX_THREADS as u64)
+}
+
+fn one_of<T: Copy + Send + Sync + 'static>(
+    choices: Choices<T>,
+) -> impl TypedValueParser<Value = T> {
+    let names = choices.iter().map(|&(_, name, help)| PossibleValue::new(name).help(help));
+    PossibleValuesParser::new(names).map(move |name| {
+        choices.iter().find(|choice| choice.1 == name).expect("the parser took only these").0
+    })
 }
 
 fn pattern(text: &str) -> Result<String, regex_lite::Error> {
@@ -130,7 +159,7 @@ impl Flags {
                 (path.to_string_lossy(), runnel_io::read(path, MAX_RULE_FILE_BYTES)?);
             let text = runnel_core::decode_text(&name, &bytes)?.into_owned();
             if !base.rules.iter().any(|known| known.text == text) {
-                base.rules.push(RuleFile { name: name.into(), text });
+                base.rules.push(RuleFile::new(name, text));
             }
         }
         let dump = &mut base.dump;

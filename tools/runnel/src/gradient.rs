@@ -14,17 +14,18 @@ impl Module {
     /// Dynamic shapes are fixed by [`Options::input_types`], which lists the original arguments.
     /// `extensions` has the gradients of custom calls.
     pub fn vjp(&self, options: &Options, extensions: &Extensions) -> Result<Self> {
-        self.differentiate(runnel_gradient::vjp, options, extensions)
+        self.differentiate("vjp", runnel_gradient::vjp, options, extensions)
     }
 
     /// [`Self::vjp`] of a function whose one float result is a real scalar, for the cotangent 1.
     /// It takes the same arguments as that function.
     pub fn grad(&self, options: &Options, extensions: &Extensions) -> Result<Self> {
-        self.differentiate(runnel_gradient::grad, options, extensions)
+        self.differentiate("grad", runnel_gradient::grad, options, extensions)
     }
 
     fn differentiate(
         &self,
+        name: &str,
         transform: Transform,
         options: &Options,
         extensions: &Extensions,
@@ -36,6 +37,7 @@ impl Module {
         let mut ir = self.ir().clone();
         pipeline::keep_only(&mut ir, &chosen.entry);
         pipeline::guarded(|| Ok(transform(&mut ir, &chosen)?))?;
-        Self::from_ir(&self.source().name, ir)
+        let choices = (&chosen.entry, &chosen.input_types, &chosen.custom_gradients);
+        self.derive(&format!("{name} {choices:?}"), ir)
     }
 }

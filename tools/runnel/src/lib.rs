@@ -36,7 +36,7 @@
 //!
 //! | To | See |
 //! | --- | --- |
-//! | Compile, with caches | [`Client`], [`ClientOptions`], [`Options`], [`Flags`] |
+//! | Compile, with caches | [`Client`], [`ClientOptions`], [`Options`] |
 //! | Run, donate, profile or cancel | [`Executable`], [`RunOptions`], [`Profile`], [`Monitor`] |
 //! | Differentiate | [`Module::vjp`], [`Module::grad`] |
 //! | Add ops | [`ir::dialect!`], [`Lowering`], [`Module::parse_with`] |
@@ -44,6 +44,16 @@
 //! | Keep compiled code or a whole run | [`RnlFile`], [`Snapshot`] |
 //! | Add functions and devices of your own | [`Extensions`], [`CustomCall`], [`Backend`] |
 //! | See inside | [`DumpOptions`], [`RedzoneAllocator`] |
+//!
+//! # What stays
+//!
+//! Later releases keep the items that the documentation of `runnel`, `runnel-opt` and `runnel-exec`
+//! shows, re-exports included, and read the `.rnl` files and snapshots of earlier ones. They may add
+//! fields and variants to whatever is `non_exhaustive`, and variants to the enums of ops, such as
+//! [`StableHlo`]: match those with a wildcard.
+//!
+//! Hidden items, Runnel's other crates, the wording of messages and the text of `ein` and `plan`
+//! may change in any release. So may the last bits of a float result.
 
 mod algebra;
 mod cache;
@@ -64,6 +74,7 @@ mod partition;
 mod pipeline;
 mod rnl;
 mod snapshot;
+mod source;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -72,6 +83,7 @@ pub use dump::{DumpFormat, DumpOptions, DumpTarget};
 pub use error::{Error, Result};
 pub use executable::Executable;
 pub use explain::Explanation;
+#[doc(hidden)]
 pub use flags::Flags;
 pub use module::Module;
 pub use options::{Fallback, Options, RuleFile};

@@ -5,24 +5,14 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use runnel_core::limits::MAX_FILE_BYTES;
-use runnel_core::{
-    Diagnostic, FilePosition, Function, Location, Origin, PrintOptions, Registry, Type, Value,
-};
+use runnel_core::{Diagnostic, FilePosition, Function, Location, Origin, Registry, Type, Value};
 use runnel_exec::{Grid, processor_identity};
 use runnel_stablehlo::Builder;
 use runnel_tensor::TensorType;
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::source::{self, Source};
 use crate::{Extensions, Options, Result, pipeline};
-
-/// A module as it is stored.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Source {
-    pub(crate) name: String,
-    #[serde(with = "serde_bytes")]
-    pub(crate) bytes: Vec<u8>,
-}
 
 /// A verified StableHLO module. It is cheap to clone.
 #[derive(Clone)]
@@ -36,14 +26,12 @@ impl Module {
     /// Parses and verifies MLIR text, a portable artifact in MLIR bytecode, or a serialised
     /// `jax.export.Exported`. Messages call it `name`.
     pub fn parse(name: &str, text: impl Into<Vec<u8>>) -> Result<Self> {
-        let source = Source { name: name.into(), bytes: text.into() };
-        if let Some(bytecode) = runnel_stablehlo::find_bytecode(&source.bytes) {
-            let ir = runnel_core::bytecode::read(&pipeline::registry(), name, bytecode)?;
-            return Ok(Self::new(source, ir));
-        }
-        let text = runnel_core::decode_text(name, &source.bytes)?;
-        let ir = runnel_core::parse(&pipeline::registry(), name, &text)?;
-        Ok(Self::new(source, ir))
+        let (bytes, registry) = (text.into(), pipeline::registry());
+        let ir = match runnel_stablehlo::find_bytecode(&bytes) {
+            Some(bytecode) => runnel_core::bytecode::read(&registry, name, bytecode)?,
+            None => runnel_core::parse(&registry, name, &runnel_core::decode_text(name, &bytes)?)?,
+        };
+        Ok(Self::new(name, bytes, ir))
     }
 
     /// Parses and verifies MLIR text that may hold the ops of outside dialects, which
@@ -83,14 +71,21 @@ impl Module {
     pub fn from_ir(name: &str, mut ir: runnel_core::Module) -> Result<Self> {
         runnel_core::verify(&ir)?;
         runnel_stablehlo::lower_to_stablehlo(&mut ir)?;
-        let mut options = PrintOptions::default();
-        options.locations = true;
-        Ok(Self::new(Source { name: name.into(), bytes: ir.print(options).into() }, ir))
+        Ok(Self::new(name, source::print(&ir), ir))
     }
 
-    fn new(source: Source, ir: runnel_core::Module) -> Self {
-        let digest = Sha256::digest(&source.bytes).into();
-        Self { source: Arc::new(source), digest, ir: Arc::new(ir) }
+    fn new(name: &str, bytes: Vec<u8>, ir: runnel_core::Module) -> Self {
+        let digest = Sha256::digest(&bytes).into();
+        Self { source: Arc::new(Source::new(name, bytes)), digest, ir: Arc::new(ir) }
+    }
+
+    /// The module `ir`, which has been made of this one. `how` must tell all else that it depends
+    /// on, since caches go by that: printing the weights only to hash them would be slow.
+    pub(crate) fn derive(&self, how: &str, ir: runnel_core::Module) -> Result<Self> {
+        runnel_core::verify(&ir)?;
+        let digest = Sha256::new_with_prefix(self.digest).chain_update(how).finalize().into();
+        let ir = Arc::new(ir);
+        Ok(Self { source: Arc::new(self.source.derive(ir.clone())), digest, ir })
     }
 
     /// The IR.
@@ -128,6 +123,7 @@ impl Module {
     }
 
     /// The most devices that any `interpreter.run_parallel` in it needs.
+    #[doc(hidden)]
     pub fn parallel_processes(&self) -> usize {
         let mut grids = Vec::new();
         self.ir.body.walk(&mut |op| grids.extend(runnel_backend::run_parallel_grid(op)));

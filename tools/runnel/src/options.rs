@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{BackendKind, DumpOptions, Error, Result};
 
 /// What becomes of the ops that a back end from outside does not take.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Fallback {
@@ -21,6 +21,7 @@ pub enum Fallback {
 
 /// The text of a file of rewrite rules.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct RuleFile {
     /// Its name, for messages.
     pub name: String,
@@ -28,9 +29,17 @@ pub struct RuleFile {
     pub text: String,
 }
 
+impl RuleFile {
+    /// The rules in `text`, which messages call `name`. They are checked when they are used.
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { name: name.into(), text: text.into() }
+    }
+}
+
 /// Everything that a compilation depends on, beside the module.
 ///
-/// The last three fields do not change the code, so files and caches leave them out.
+/// It serialises as `.rnl` files and snapshots store it: without the devices, the threads and the
+/// dumps, which do not change the code.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -45,7 +54,7 @@ pub struct Options {
     /// The types of the inputs, which a function with dynamic shapes needs.
     pub input_types: Option<Vec<TensorType>>,
     /// The most memory that a run may use on a device, beside its inputs and results. The default
-    /// is half of what the machine or its cgroup has.
+    /// is half of what the machine, its cgroup and `ulimit -v` allow.
     pub memory_limit: usize,
     /// How far rewrites may depart from the roundings that were written.
     #[serde(with = "by_name")]

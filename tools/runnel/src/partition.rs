@@ -8,8 +8,8 @@ use crate::{Module, Options, Result, pipeline};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Partitioned {
-    /// The module, whose parameters and results have the shapes of shards. Compile it for a
-    /// [`Grid`](crate::Grid) of one replica and that many partitions.
+    /// The module, whose parameters and results have the shapes of shards. Compile it with the
+    /// same options.
     pub module: Module,
     /// The sharding of each parameter.
     pub parameters: Vec<String>,
@@ -18,18 +18,20 @@ pub struct Partitioned {
 }
 
 impl Module {
-    /// The program for each of `partitions` devices, of one that has `sdy.sharding` or
-    /// `mhlo.sharding` on the parameters and results of its entry function.
+    /// The program for each partition of [`Options::grid`], of one that has `sdy.sharding` or
+    /// `mhlo.sharding` on the parameters and results of the function that `options` compile.
     ///
     /// The body of an `sdy.manual_computation` runs on each device's shards. Other ops run on
     /// every device, on whole operands, except that a custom call with side effects runs on the
     /// first alone. A result that declares no sharding has that of the parameter, constraint or
     /// manual computation that gives it, and is otherwise replicated.
-    pub fn partition(&self, partitions: usize) -> Result<Partitioned> {
-        let (entry, mut ir) = (self.entry(&Options::default())?.name(), self.ir().clone());
+    pub fn partition(&self, options: &Options) -> Result<Partitioned> {
+        let (entry, mut ir) = (self.entry(options)?.name(), self.ir().clone());
+        let partitions = options.grid.partitions;
         pipeline::keep_only(&mut ir, entry);
         let runnel_backend::Shardings { parameters, results } =
             pipeline::guarded(|| Ok(runnel_backend::partition(&mut ir, entry, partitions)?))?;
-        Ok(Partitioned { module: Self::from_ir(&self.source().name, ir)?, parameters, results })
+        let module = self.derive(&format!("partition {entry:?} {partitions}"), ir)?;
+        Ok(Partitioned { module, parameters, results })
     }
 }

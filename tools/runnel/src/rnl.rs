@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use runnel_exec::{Package, Program};
 
-use crate::module::Source;
+use crate::source::Source;
 use crate::{Error, Module, Options, Result};
 
 pub(crate) fn package(program: &Program, source: &Source, options: &Options) -> Vec<u8> {
-    let Source { name, bytes } = source.clone();
+    let (name, bytes) = (source.name.clone(), source.bytes().into_owned());
     Package::new(program, options.grid, name, bytes, options.to_json()).to_bytes()
 }
 
@@ -35,7 +35,7 @@ impl RnlFile {
         let mut package = Package::from_bytes(bytes)?;
         let (name, bytes) = (package.source_name.clone(), std::mem::take(&mut package.source));
         let options = Options::from_json(&package.options)?;
-        Ok(Self { package, source: Arc::new(Source { name, bytes }), options })
+        Ok(Self { package, source: Arc::new(Source::new(name, bytes)), options })
     }
 
     /// The options that it was compiled with.
@@ -45,6 +45,6 @@ impl RnlFile {
 
     /// The module that it was compiled from.
     pub fn module(&self) -> Result<Module> {
-        Module::parse(&self.source.name, self.source.bytes.clone())
+        Module::parse(&self.source.name, self.source.bytes())
     }
 }

@@ -7,15 +7,22 @@ use runnel_exec::{Buffer, Container, Device, Execution, Future, Memory, RunOptio
 use runnel_tensor::{Scalar, Tensor, TensorType};
 use serde::{Deserialize, Serialize};
 
-use crate::module::{Source, identity};
+use crate::module::identity;
+use crate::source::Source;
 use crate::{Client, Error, Log, Module, Options, Result, lock};
 
 const FILE: Container = Container { name: "snapshot", magic: *b"\x89RNLSNAP", version: 1 };
 
 /// A run that can be done again, here or on another machine.
+#[derive(Clone, Debug)]
+pub struct Snapshot(Recording);
+
+/// The content of a file. A change to it needs a new version of [`FILE`], and a reader of the old.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Snapshot {
-    source: Arc<Source>,
+struct Recording {
+    source_name: String,
+    #[serde(with = "serde_bytes")]
+    source: Vec<u8>,
     options: String,
     /// The build and the processor that made it.
     identity: String,
@@ -38,12 +45,12 @@ pub enum Agreement {
 impl Snapshot {
     /// Reads the bytes of a file, and refuses one that is damaged or has a newer format.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Ok(FILE.decode(bytes)?)
+        Ok(Self(FILE.decode(bytes)?))
     }
 
     /// The options that it was compiled with.
     pub fn options(&self) -> Result<Options> {
-        Options::from_json(&self.options)
+        Options::from_json(&self.0.options)
     }
 
     /// Compiles once and runs `repeat` times. It fails with [`Error::Mismatch`] unless the runs
@@ -59,9 +66,10 @@ impl Snapshot {
         repeat: usize,
         tolerance: Option<f64>,
     ) -> Result<Agreement> {
-        let module = Module::parse(&self.source.name, self.source.bytes.clone())?;
+        let recording = &self.0;
+        let module = Module::parse(&recording.source_name, recording.source.clone())?;
         let executable = client.compile(&module, options)?;
-        let inputs = executable.devices().iter().zip(&self.inputs);
+        let inputs = executable.devices().iter().zip(&recording.inputs);
         let put = |(device, inputs): (&Device, &Vec<Tensor>)| {
             inputs.iter().map(|input| device.put(input.clone())).collect()
         };
@@ -76,10 +84,10 @@ impl Snapshot {
                 Error::Mismatch(format!("run {number} differs from run 1: {difference}"))
             })?;
         }
-        let expected = self.results.as_ref().map_err(|failure| {
+        let expected = recording.results.as_ref().map_err(|failure| {
             Error::Mismatch(format!("the run succeeds, but the snapshot's failed: {failure}"))
         })?;
-        let same_code = self.identity == identity() && self.options == options.to_json();
+        let same_code = recording.identity == identity() && recording.options == options.to_json();
         compare(&results, expected, tolerance.or(same_code.then_some(0.0))).map_err(|difference| {
             Error::Mismatch(format!("the results differ from the snapshot: {difference}"))
         })
@@ -171,8 +179,9 @@ impl Recorder {
     }
 
     fn write(&self, inputs: &[Vec<Held>], results: &[Held]) -> Result<PathBuf, String> {
-        let snapshot = Snapshot {
-            source: self.source.clone(),
+        let recording = Recording {
+            source_name: self.source.name.clone(),
+            source: self.source.bytes().into_owned(),
             options: self.options.clone(),
             identity: identity().into(),
             inputs: inputs.iter().map(|held| arrived(held)).collect::<Result<_, _>>()?,
@@ -183,7 +192,7 @@ impl Recorder {
         while path(*run).exists() {
             *run += 1;
         }
-        runnel_io::StagedFile::write(&path(*run), &FILE.encode(&snapshot))
+        runnel_io::StagedFile::write(&path(*run), &FILE.encode(&recording))
             .map_err(|error| error.to_string())?;
         Ok(path(*run))
     }

@@ -31,7 +31,7 @@ fn gemm() -> CustomCall {
 }
 
 fn with_rule(text: &str) -> Options {
-    options(|it| it.rules = vec![RuleFile { name: "my.rules".into(), text: text.into() }])
+    options(|it| it.rules = vec![RuleFile::new("my.rules", text)])
 }
 
 /// `abs(dot_general(-x, y))`, given its dimensions and the shapes of the operands and the result.

@@ -8,7 +8,7 @@ from html import escape
 from typing import Any
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Cost:
     """What one run takes."""
 
@@ -17,7 +17,7 @@ class Cost:
     """The most memory in use at once, beside the inputs and results."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Rewrite:
     """A tensor that is computed otherwise than it was written."""
 
@@ -28,7 +28,7 @@ class Rewrite:
     """The lines of Python that it comes from, each as `FILE:LINE`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LargeValue:
     """What became of a large value."""
 
@@ -48,17 +48,26 @@ class Explanation:
         self.data = data
         """Everything, as `runnel explain --format json` gives it."""
         self.written, self.compiled = (
-            Cost(data[key]["operations"], data[key]["peak_bytes"])
+            Cost(operations=data[key]["operations"], peak_bytes=data[key]["peak_bytes"])
             for key in ("written", "compiled")
         )
         self.rewrites = tuple(
             Rewrite(
-                tuple(it["rules"]), tuple(it["before"]), tuple(it["after"]), _lines(it["sources"])
+                rules=tuple(it["rules"]),
+                before=tuple(it["before"]),
+                after=tuple(it["after"]),
+                lines=_lines(it["sources"]),
             )
             for it in data["rewrites"]
         )
         self.large_values = tuple(
-            LargeValue(it["type"], it["bytes"], it["fate"], it["reason"], _lines([it["source"]]))
+            LargeValue(
+                type=it["type"],
+                bytes=it["bytes"],
+                fate=it["fate"],
+                reason=it["reason"],
+                lines=_lines([it["source"]]),
+            )
             for it in data["large_values"]
         )
 

@@ -16,8 +16,8 @@ use self::graph::Graph;
 pub(crate) use self::options::ModulePatterns;
 use self::options::regex;
 pub use self::options::{DumpFormat, DumpOptions, DumpTarget};
-use crate::module::Source;
 use crate::snapshot::Recorder;
+use crate::source::Source;
 use crate::{Error, Log, Module, Options, Result};
 
 /// One stage, as the HTML page shows it.

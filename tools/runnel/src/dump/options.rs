@@ -10,6 +10,7 @@ use crate::{Error, Log, Module, Result, lock};
 
 /// Where dumps go.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DumpTarget {
     /// Standard output. Snapshots, which are not text, go to the current folder.
     Stdout,
@@ -18,7 +19,7 @@ pub enum DumpTarget {
 }
 
 /// A form in which a module is dumped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum DumpFormat {
     /// MLIR text.

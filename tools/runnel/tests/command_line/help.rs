@@ -60,6 +60,7 @@ fn a_slip_gets_a_suggestion() {
     for (defaults, arguments, suggestion) in [
         ("", "explian product.mlir", "'explain'"),
         ("", "run product.mlir --memory-limt 1GiB", "'--memory-limit'"),
+        ("", "run product.mlir --float stirct", "a similar value exists: 'strict'"),
         ("--memory-limt 1GiB", "run product.mlir", "'--memory-limit'"),
         ("", "run p.mlir", "unknown op 'stablehlo.mul'; did you mean 'stablehlo.multiply'?"),
     ] {

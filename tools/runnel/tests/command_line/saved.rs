@@ -74,12 +74,37 @@ fn code_that_cannot_run_here_is_compiled_again_from_its_source() {
 }
 
 #[test]
+fn other_code_is_for_this_processor_if_it_lacks_what_the_file_was_for() {
+    let folder = Folder::new();
+    folder.succeeds("compile product.mlir -o p.rnl --target-cpu x86-64-v4");
+    assert_eq!(folder.succeeds(&format!("run p.rnl {INPUTS} --float strict")).stdout, PRINTED);
+}
+
+#[test]
 fn the_first_formats_are_still_read() {
     let folder = Folder::new();
     folder.write("old.rnl", include_bytes!("../fixtures/product-v1.rnl"));
     folder.write("old.snapshot", include_bytes!("../fixtures/product-v1.snapshot"));
     assert_eq!(folder.succeeds(&format!("run old.rnl {INPUTS}")).stdout, PRINTED);
     assert!(folder.succeeds("replay old.snapshot").stdout.contains("bit for bit"));
+}
+
+#[test]
+fn every_option_of_the_first_formats_is_still_read() {
+    let folder = Folder::new();
+    let old = include_bytes!("../fixtures/options-v1.snapshot");
+    folder.write("old", old);
+    let replayed = folder.succeeds("replay old --dump-to new --dump-snapshots");
+    assert!(replayed.stdout.contains("bit for bit"), "{replayed:?}");
+    let name = folder.list("new").into_iter().find(|it| it.ends_with(".snapshot")).unwrap();
+    let options = |file: &[u8]| {
+        let start = file.windows(10).position(|it| it == br#"{"backend""#).unwrap();
+        let mut values = serde_json::Deserializer::from_slice(&file[start..]).into_iter();
+        let options: serde_json::Map<_, _> = values.next().unwrap().unwrap();
+        options
+    };
+    let new = options(&fs::read(folder.path("new").join(name)).unwrap());
+    options(old).iter().for_each(|(key, value)| assert_eq!(&new[key], value, "{key}"));
 }
 
 #[test]
