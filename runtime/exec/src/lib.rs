@@ -14,6 +14,9 @@
 //! println!("{:?}", results[0].to_tensor()?);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! What this documentation shows is kept from release to release, on the same terms as the crate
+//! `runnel`. Hidden items are not.
 
 mod allocator;
 mod block;

@@ -140,6 +140,10 @@ impl<'m> Scope<'m> {
     /// A constraint moves nothing. It counts only if its value is a result, and splits evenly.
     fn constrain(&mut self, op: &Operation) -> Result<()> {
         let (operand, result) = (op.operands[0], op.results[0]);
+        let [from, to] = [operand, result].map(|value| self.module.value_type(value));
+        if from != to {
+            return Err(op.error(format!("only gives a sharding, so cannot turn {from} into {to}")));
+        }
         let mut held = self.held(operand);
         if !self.is_manual
             && let Some(wanted) = self.declared(&op.attributes, operand).map_err(|it| it.at(op))?
