@@ -3,13 +3,13 @@
 use std::sync::Mutex;
 
 use runnel::Future;
+use runnel_exec::lock;
 
 use crate::abi::{Array, Get, Ref, Slice};
 use crate::device::{Device, Memory};
 use crate::element::Shape;
 use crate::error::{Error, Result};
 use crate::event::{self, Event};
-use crate::lock;
 
 pub struct Buffer {
     pub inner: runnel::Buffer,

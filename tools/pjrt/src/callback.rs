@@ -8,11 +8,11 @@ use std::cell::Cell;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use runnel::{Call, ClientOptions, CustomCall, Module};
+use runnel_exec::lock;
 
 use crate::abi::{Array, Slice};
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::lock;
 
 const TARGET: &str = "runnel.python_callback";
 

@@ -1,15 +1,16 @@
 //! Starting a run.
 
 use runnel::{Execution, RunOptions};
+use runnel_exec::lock;
 
 use crate::abi::{Array, Ref, Slice, Struct, Unused};
 use crate::buffer::Buffer;
+use crate::callback;
 use crate::device::Device;
 use crate::element::Shape;
 use crate::error::{Error, Result};
 use crate::event::{self, Event};
 use crate::executable::{Compiled, Executable, Parameter};
-use crate::{callback, lock};
 
 /// How far Python may get ahead of a device. Each queued run holds its inputs.
 const MOST_QUEUED: usize = 32;

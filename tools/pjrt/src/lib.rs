@@ -18,10 +18,3 @@ mod execute;
 mod options;
 mod table;
 mod transfer;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Locks `mutex` even if a holder has panicked, so that the next call works.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -8,7 +8,7 @@ use std::time::Instant;
 use runnel_core::{Diagnostic, Location, Value};
 use runnel_exec::{
     Allocator, Buffer, Bytes, Code, Device, NativeCode, PoolingAllocator, Program, RunOptions,
-    Runtime, machine_memory,
+    Runtime, lock, machine_memory,
 };
 use runnel_stablehlo::Builder;
 use runnel_tensor::{Tensor, TensorType};
@@ -20,8 +20,7 @@ use crate::rnl::{makes_no_machine_code, package};
 use crate::snapshot::Recorder;
 use crate::source::Source;
 use crate::{
-    BackendKind, Error, Executable, Extensions, Module, Options, Result, RnlFile, lock, outside,
-    pipeline,
+    BackendKind, Error, Executable, Extensions, Module, Options, Result, RnlFile, outside, pipeline,
 };
 
 /// Receives each line that a client has for its user.

@@ -76,8 +76,6 @@ mod rnl;
 mod snapshot;
 mod source;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use client::{Client, ClientOptions, Log};
 pub use dump::{DumpFormat, DumpOptions, DumpTarget};
 pub use error::{Error, Result};
@@ -104,8 +102,3 @@ pub use runnel_library::{Call, CallError, CustomCall, Element, Input, Output, Si
 pub use runnel_stablehlo::{Builder, Chlo, Lowering, OpBuilder, StableHlo};
 pub use runnel_tensor as tensor;
 pub use snapshot::{Agreement, Snapshot};
-
-/// Locks `mutex` even if a holder has panicked, so that the client stays usable.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use runnel_exec::{Buffer, Container, Device, Execution, Future, Memory, RunOptions};
+use runnel_exec::{Buffer, Container, Device, Execution, Future, Memory, RunOptions, lock};
 use runnel_tensor::{Scalar, Tensor, TensorType};
 use serde::{Deserialize, Serialize};
 
 use crate::module::identity;
 use crate::source::Source;
-use crate::{Client, Error, Log, Module, Options, Result, lock};
+use crate::{Client, Error, Log, Module, Options, Result};
 
 const FILE: Container = Container { name: "snapshot", magic: *b"\x89RNLSNAP", version: 1 };
 

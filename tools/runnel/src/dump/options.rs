@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use regex_lite::Regex;
+use runnel_exec::lock;
 
-use crate::{Error, Log, Module, Result, lock};
+use crate::{Error, Log, Module, Result};
 
 /// Where dumps go.
 #[derive(Clone, Debug, PartialEq, Eq)]

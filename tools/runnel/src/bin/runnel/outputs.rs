@@ -3,18 +3,15 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use runnel::{Error, Result};
+use runnel_exec::lock;
 use runnel_io::{StagedFile, allow_closed_pipe};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 pub struct Outputs(Arc<Mutex<Vec<StagedFile>>>);
-
-fn lock(files: &Mutex<Vec<StagedFile>>) -> MutexGuard<'_, Vec<StagedFile>> {
-    files.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Outputs {
     /// From now on, Ctrl-C removes the unfinished files before it ends the process. It does not

@@ -2,11 +2,12 @@
 
 use std::io::IsTerminal;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use runnel::Monitor;
+use runnel_exec::lock;
 
 const DELAY: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(100);
@@ -35,7 +36,7 @@ impl Progress {
 
     /// The monitor for the run of this number.
     pub fn start(&self, run: usize) -> Option<Arc<Monitor>> {
-        let mut current = self.current.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut current = lock(self.current.as_ref()?);
         *current = (run, Arc::default());
         Some(current.1.clone())
     }
@@ -51,7 +52,7 @@ fn draw(current: &Mutex<(usize, Arc<Monitor>)>, runs: usize, ended: &mpsc::Recei
     let style = style.expect("the template is valid").progress_chars("=> ");
     let bar = ProgressBar::new(LENGTH).with_style(style).with_elapsed(started.elapsed());
     loop {
-        let (run, monitor) = current.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let (run, monitor) = lock(current).clone();
         let done = (run as f64 + monitor.fraction().unwrap_or(0.0)) / runs as f64;
         bar.set_position((done * LENGTH as f64) as u64);
         let which = (runs > 1).then(|| format!("run {} of {runs}", run + 1));
