@@ -1,6 +1,7 @@
 //! Builds attributes from the grammar's matches, and expands aliases.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use runnel_tensor::{ElementType, Tensor, TensorType};
@@ -57,13 +58,19 @@ impl<'a> Parser<'a> {
     }
 
     fn add_entries(&self, node: &Node<'a>, attributes: &mut Attributes) -> Result<(), Diagnostic> {
+        let mut entries = BTreeMap::new();
         for entry in node.children() {
             let name = self.name_of(&entry.child(0))?;
             let value =
                 entry.children().nth(1).map(|value| self.attribute_of(&value)).transpose()?;
-            if attributes.insert(&name, value.unwrap_or(Attribute::Unit)).is_some() {
+            if entries.contains_key(&name) || attributes.get(&name).is_some() {
                 return Err(self.error_at(entry.offset(), format!("'{name}' is given twice")));
             }
+            entries.insert(name, value.unwrap_or(Attribute::Unit));
+        }
+        // In any other order than that of their names, each would move all those after it.
+        for (name, value) in entries {
+            attributes.insert(&name, value);
         }
         Ok(())
     }

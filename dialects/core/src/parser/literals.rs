@@ -43,18 +43,7 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn scalar_of(&self, node: &Node<'a>, ty: ElementType) -> Result<Scalar, Diagnostic> {
-        let value = match node.rule() {
-            Rule::complex if ty.is_complex() => {
-                let real = self.scalar_of(&node.child(0), ty.real())?.bits();
-                let imaginary = self.scalar_of(&node.child(1), ty.real())?.bits();
-                Some(Scalar::from_bits(ty, real | imaginary << ty.real().bits()))
-            }
-            Rule::boolean if ty == ElementType::Bool => {
-                Some(Scalar::from_bool(node.text() == "true"))
-            }
-            Rule::number => number(node.text(), ty),
-            _ => None,
-        };
+        let value = literal(node.text(), ty);
         value.ok_or_else(|| self.error_at(node.offset(), format!("expected a value of type {ty}")))
     }
 
@@ -81,33 +70,12 @@ impl<'a> Parser<'a> {
                 self.binary_data(self.resources.get(&name).ok_or_else(missing)?, 4, ty)
             }
             Rule::string => self.binary_data(&data, 0, ty),
-            Rule::row => {
-                let mut elements = Vec::new();
-                self.flatten(&data, &ty, 0, &mut elements)?;
-                Ok(Tensor::from_fn(ty, |position| elements[position]).into())
+            Rule::list => Ok(self.tensor_of(&data, &ty)?.into()),
+            _ => {
+                let element = self.tensor_of(&data, &TensorType::new(ty.element, []))?;
+                Ok(DenseElements::splat(ty, element.get(0)))
             }
-            _ => Ok(DenseElements::splat(ty.clone(), self.scalar_of(&data, ty.element)?)),
         }
-    }
-
-    fn flatten(
-        &self,
-        node: &Node<'a>,
-        ty: &TensorType,
-        depth: usize,
-        elements: &mut Vec<Scalar>,
-    ) -> Result<(), Diagnostic> {
-        let length = (node.rule() == Rule::row).then(|| node.children().count());
-        if length != ty.shape.get(depth).copied() {
-            return Err(
-                self.error_at(node.offset(), format!("this does not have the shape of {ty}"))
-            );
-        }
-        if length.is_some() {
-            return node.children().try_for_each(|row| self.flatten(&row, ty, depth + 1, elements));
-        }
-        elements.push(self.scalar_of(node, ty.element)?);
-        Ok(())
     }
 
     fn binary_data(
@@ -156,7 +124,11 @@ fn hexadecimal(text: &str) -> Option<Vec<u8>> {
     pairs.iter().map(|&[high, low]| hexadecimal_byte(high, low)).collect()
 }
 
-fn number(text: &str, ty: ElementType) -> Option<Scalar> {
+/// The value of a `scalar` of the grammar, if it is one of type `ty`.
+pub(super) fn literal(text: &str, ty: ElementType) -> Option<Scalar> {
+    if matches!(text, "true" | "false") {
+        return (ty == ElementType::Bool).then(|| Scalar::from_bool(text == "true"));
+    }
     let magnitude = text.trim_start_matches('-');
     let digits = magnitude.strip_prefix("0x");
     if ty.is_float() && digits.is_none() {

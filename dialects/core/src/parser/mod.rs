@@ -2,6 +2,7 @@
 
 mod attributes;
 mod cursor;
+mod elements;
 mod foreign;
 mod literals;
 mod locations;

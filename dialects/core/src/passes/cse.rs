@@ -29,7 +29,8 @@ fn merge(module: &Module, region: &mut Region, replaced: &mut ValueMap) {
         replaced.apply(&mut op.operands);
         op.regions.iter_mut().for_each(|nested| merge(module, nested, replaced));
         if !op.is_terminator() && op.is_pure() {
-            let key = (op.name.as_str(), &op.operands, &op.attributes);
+            let ty = op.results.first().map(|&result| module.value_type(result));
+            let key = (op.name.as_str(), &op.operands, &op.attributes, ty);
             let similar = seen.entry(FxBuildHasher.hash_one(key)).or_default();
             let mut earlier = similar.iter().map(|&index| &region.ops[index]);
             if let Some(first) = earlier.find(|it| equal(module, it, &op, &mut ValueMap::new())) {
