@@ -61,3 +61,28 @@ func.func @f() {
   %0 = stablehlo.constant dense<0> : tensor<4294967296x4294967296xi8>
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<2xf32>) -> tensor<3xf32> {
+  // expected-error@+1 {{returns (tensor<2xf32>), but @f gives (tensor<3xf32>)}}
+  stablehlo.return %x : tensor<2xf32>
+}
+
+// -----
+
+func.func @f() {
+  %0 = stablehlo.constant dense<[[1, 2], // A comment may hold > and :
+    // expected-error@+1 {{invalid syntax in a list of elements}}
+    [3 4]]> : tensor<2x2xi8>
+  return
+}
+
+// -----
+
+func.func @f() {
+  %0 = stablehlo.constant dense<[[1, 2],
+    // expected-error@+1 {{invalid syntax in an attribute}}
+    [3, 4]] : tensor<2x2xi8>
+  return
+}

@@ -105,7 +105,10 @@ fn verify_function(op: OpView<'_>) -> Result<(), OpError> {
     let arguments = op.module.value_types(&function.body().arguments);
     ensure!(arguments == *inputs, "has a body whose arguments differ from its signature");
     let returned = op.module.value_types(&last.operands);
-    if last.is(Builtin::Return) && returned != *results {
+    // MLIR checks only `func.return`, and StableHLO's tests end functions without results with
+    // any `stablehlo.return`.
+    let is_checked = last.is(Builtin::Return) || (last.is_terminator() && !results.is_empty());
+    if is_checked && returned != *results {
         let (returned, results) = (Separated(&returned), Separated(results));
         let name = function.name();
         return Err(last

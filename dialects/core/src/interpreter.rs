@@ -90,6 +90,7 @@ pub struct Interpreter<'a> {
     handler: Option<Rc<Handler<'a>>>,
     frame: FxHashMap<Value, Datum>,
     depth: usize,
+    serial: u64,
 }
 
 impl<'a> Interpreter<'a> {
@@ -99,7 +100,7 @@ impl<'a> Interpreter<'a> {
     /// A literal interpreter, which rounds after each op.
     pub fn new(module: &'a Module) -> Self {
         let (frame, memory_limit) = (FxHashMap::default(), 1 << 32);
-        Self { module, wide: false, memory_limit, handler: None, frame, depth: 0 }
+        Self { module, wide: false, memory_limit, handler: None, frame, depth: 0, serial: 0 }
     }
 
     /// Whether to hold every float as an `f64`, results included.
@@ -143,6 +144,12 @@ impl<'a> Interpreter<'a> {
         let ty = self.module.value_type(op.results[index]);
         let ty = ty.as_tensor().ok_or_else(|| format!("gives {ty}, which has no static shape"))?;
         Ok(TensorType::new(self.element_type(ty.element), ty.shape.clone()))
+    }
+
+    /// A number that differs at each call, for an op that must not repeat itself in a loop.
+    pub fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
     }
 
     /// What a value of the running function holds.

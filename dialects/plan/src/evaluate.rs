@@ -74,7 +74,9 @@ pub fn copy(interpreter: &mut Interpreter<'_>, op: &Operation, data: &[Datum]) -
 }
 
 pub fn swap(_: &mut Interpreter<'_>, _: &Operation, data: &[Datum]) -> Evaluation {
-    data[0].opaque::<Buffer>()?.swap(data[1].opaque()?);
+    // The two may be one buffer, which `RefCell::swap` does not allow.
+    let first = data[0].opaque::<Buffer>()?.borrow().clone();
+    write(&data[0], data[1].opaque::<Buffer>()?.replace(first))?;
     Ok(Vec::new())
 }
 

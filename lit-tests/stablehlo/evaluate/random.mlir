@@ -30,3 +30,20 @@ func.func @rng_stays_in_its_range() {
   check.expect_eq_const %r, dense<4> : tensor<8xi32>
   return
 }
+
+func.func private @draw(%most: tensor<f64>) -> tensor<f64> {
+  %zero = stablehlo.constant dense<0.0> : tensor<f64>
+  %shape = stablehlo.constant dense<> : tensor<0xi64>
+  %r = stablehlo.rng %zero, %most, %shape, distribution = UNIFORM
+    : (tensor<f64>, tensor<f64>, tensor<0xi64>) -> tensor<f64>
+  return %r : tensor<f64>
+}
+
+func.func @rng_gives_other_numbers_each_time_it_runs() {
+  %one = stablehlo.constant dense<1.0> : tensor<f64>
+  %first = call @draw(%one) : (tensor<f64>) -> tensor<f64>
+  %second = call @draw(%one) : (tensor<f64>) -> tensor<f64>
+  %same = stablehlo.compare EQ, %first, %second : (tensor<f64>, tensor<f64>) -> tensor<i1>
+  check.expect_eq_const %same, dense<false> : tensor<i1>
+  return
+}

@@ -203,14 +203,14 @@ impl Graph {
         if !self.ty(node).is_integer() || !is_modest(range.least, range.greatest) {
             return None;
         }
-        match self[node] {
-            Expr::Constant(_) => Some(self.as_affine(node)),
-            _ if self.ty(node) == I64 => Some(self.as_affine(node)),
-            Expr::Convert(index, ty) if self.ty(index) == I64 && self.range(index).fits(ty) => {
-                Some(self.as_affine(index))
-            }
-            _ => None,
-        }
+        let index = self.as_affine(match self[node] {
+            Expr::Constant(_) => node,
+            _ if self.ty(node) == I64 => node,
+            Expr::Convert(index, ty) if self.ty(index) == I64 && self.range(index).fits(ty) => index,
+            _ => return None,
+        });
+        // A comparison takes the terms apart from the offset, so neither may be large alone.
+        is_modest(index.offset.into(), 0).then_some(index)
     }
 }
 

@@ -28,7 +28,8 @@ pub fn rng(interpreter: &mut Interpreter<'_>, op: &Operation, x: &[Datum]) -> Ev
     let (a, b, ty) =
         (x[0].tensor()?.get(0), x[1].tensor()?.get(0), interpreter.result_type(op, 0)?);
     let element = ty.element;
-    let bits = |counter: usize| join(&three_fry(op.results[0].index() as u64, counter as u64));
+    let key = interpreter.next_serial() << 32 | op.results[0].index() as u64;
+    let bits = |counter: usize| join(&three_fry(key, counter as u64));
     let unit = |counter: usize| (bits(counter) >> 11) as f64 / 2f64.powi(53);
     let sample = |i: usize| {
         if !element.is_float() {

@@ -49,6 +49,7 @@ pub fn specialize(
             specializer.set_types(&function.regions[0].arguments, &types);
         }
         specializer.region(&mut function.regions[0])?;
+        check_results(module, &function).map_err(|error| error.at(&function))?;
         module.update_signature(&mut function);
         function.walk(&mut |op| {
             for (_, attribute) in op.attributes.iter() {
@@ -87,6 +88,19 @@ fn argument_types(function: Function<'_>, inputs: &[TensorType]) -> Result<Vec<T
         );
     }
     Ok(types)
+}
+
+/// Checks that a function whose body has been specialised still gives what it declares.
+fn check_results(module: &Module, function: &Operation) -> Result<(), OpError> {
+    let Some(function) = Function::new(function) else { return Ok(()) };
+    let returned = module.value_types(function.body().returned());
+    for (index, (ty, declared)) in returned.iter().zip(&function.signature().results).enumerate() {
+        ensure!(
+            ty.is_compatible_with(declared),
+            "is declared to give {declared} as result #{index}, but gives {ty}"
+        );
+    }
+    Ok(())
 }
 
 fn needs_work(module: &Module) -> bool {
