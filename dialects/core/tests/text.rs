@@ -97,6 +97,13 @@ fn an_error_shows_its_line() {
 }
 
 #[test]
+fn an_error_names_an_invisible_character() {
+    assert!(error("%0\u{A0}= \"t.a\"() : () -> f32").contains("invisible character U+00A0"));
+    assert!(error("\x1B[1mmodule {}").contains("invisible character U+001B"));
+    assert!(!error("module\t(").contains("invisible"));
+}
+
+#[test]
 fn every_truncation_gives_a_located_error_or_a_module() {
     for end in 0..PROGRAM.len() {
         if let Err(error) = parse(&registry(), "a.mlir", &PROGRAM[..end]) {

@@ -14,8 +14,17 @@ pub fn explain(text: &str, mut error: Diagnostic) -> Diagnostic {
         );
     } else if let Some(kind) = kind_of(text) {
         error.message = format!("this is {kind}; {EXPORT}");
+    } else if let Some(unseen) = here.chars().take_while(|&c| c != '\n').find(|&c| is_invisible(c))
+    {
+        error.message += &format!("; the line has the invisible character U+{:04X}", unseen as u32);
     }
     error
+}
+
+/// Whether `c` comes unseen with text that is copied from a web page or a terminal.
+fn is_invisible(c: char) -> bool {
+    let has_no_width = matches!(c, '\u{AD}' | '\u{200B}'..='\u{200F}' | '\u{2060}' | '\u{FEFF}');
+    has_no_width || ((c.is_control() || c.is_whitespace()) && !c.is_ascii_whitespace())
 }
 
 fn kind_of(text: &str) -> Option<&'static str> {
