@@ -9,7 +9,7 @@ use crate::{
 };
 
 dialect! {
-    /// The ops of MLIR's `builtin` and `func` dialects.
+    /// The ops of MLIR's `builtin` and `func` dialects. A later release may add to them.
     pub enum Builtin {
         /// A module inside another.
         Module = op("builtin.module").results(0).regions("body").isolated().without_terminators()

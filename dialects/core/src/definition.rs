@@ -21,6 +21,7 @@ pub type PrintFn = fn(&mut Printer<'_>, &Operation);
 
 /// What an attribute must be. This also chooses its syntax in a format.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum AttributeKind {
     /// An `i64`, written `3`. Other widths are accepted.
     Integer,
@@ -45,6 +46,7 @@ pub enum AttributeKind {
     /// A list of one kind of attribute, written `[a, b]`.
     ArrayOf(&'static AttributeKind),
     /// The custom attribute with this name.
+    #[doc(hidden)]
     Custom(&'static str),
     /// Anything.
     Any,
@@ -207,25 +209,26 @@ impl OpDefinition {
     /// | `$name` | An operand, attribute or region; operands come in their declared order |
     /// | `$operands` | Every operand, between commas |
     /// | `attr-dict` | The attributes that are not written elsewhere, in braces |
-    /// | `(?` ... `?)` | Optional: some literal words, then an attribute, a list or a directive |
+    /// | `(?` ... `?)` | Optional: some literal words, then an attribute or a list of operands |
     /// | `<signature>` | `(operand types) -> result types` |
     /// | `<same-type>` | The one type of all operands and the result, or else the signature |
     /// | `<result-types>` | The results' types |
     /// | `<inferred-types>` | Nothing: [`Self::infer`] gives the results' types |
     /// | `<operand-types>` | `:` and the operands' types, if there are operands |
     /// | `<pairwise-types>` | The same, with a result of each operand's type |
-    /// | `<name>` | One of [`Self::directives`] |
     /// | anything else | Itself |
     pub const fn format(self, format: &'static str) -> Self {
         Self { syntax: Syntax::Format(format), ..self }
     }
 
-    /// The hand-written pieces of the format.
+    /// The hand-written pieces of the format, each of which it calls as `<name>`.
+    #[doc(hidden)]
     pub const fn directives(self, directives: &'static [Directive]) -> Self {
         Self { directives, ..self }
     }
 
     /// Wholly hand-written syntax. The parser must make the op's results.
+    #[doc(hidden)]
     pub const fn syntax(self, parse: ParseFn, print: PrintFn) -> Self {
         Self { syntax: Syntax::HandWritten(parse, print), ..self }
     }
@@ -252,11 +255,12 @@ impl OpDefinition {
     }
 
     /// The op's regions need no terminator.
-    pub const fn without_terminators(self) -> Self {
+    pub(crate) const fn without_terminators(self) -> Self {
         Self { open_regions: true, ..self }
     }
 
     /// The op depends on the bits of its operands, so it sees their own types even in wide mode.
+    #[doc(hidden)]
     pub const fn exact(self) -> Self {
         Self { exact: true, ..self }
     }
@@ -272,6 +276,7 @@ impl OpDefinition {
     }
 
     /// The function that the interpreter calls.
+    #[doc(hidden)]
     pub const fn evaluate(self, evaluate: EvaluateFn) -> Self {
         Self { evaluate: Some(evaluate), ..self }
     }
@@ -282,6 +287,7 @@ impl OpDefinition {
     }
 
     /// The value of type `T` that was given to [`Self::implements`].
+    #[doc(hidden)]
     pub fn interface<T: Any>(&self) -> Option<&'static T> {
         self.interfaces.iter().find_map(|&interface| interface.downcast_ref())
     }
@@ -297,16 +303,19 @@ impl OpDefinition {
     }
 
     /// Whether the op ends a region.
+    #[doc(hidden)]
     pub const fn is_terminator(&self) -> bool {
         self.terminator
     }
 
     /// Whether the op has constraints beyond the number of its operands, results and regions.
+    #[doc(hidden)]
     pub const fn has_verifier(&self) -> bool {
         self.infer.is_some() || self.verify.is_some()
     }
 
     /// Whether the interpreter can run the op.
+    #[doc(hidden)]
     pub const fn has_evaluation(&self) -> bool {
         self.evaluate.is_some() || self.terminator
     }
@@ -316,6 +325,7 @@ impl OpDefinition {
     }
 
     /// How many results the op has, unless that varies.
+    #[doc(hidden)]
     pub fn result_count(&self) -> Option<usize> {
         self.results
     }

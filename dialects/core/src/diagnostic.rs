@@ -6,6 +6,7 @@ use crate::{Location, Operation};
 
 /// An error in a program. It renders as `FILE:LINE:COLUMN: error: message`, the line and a caret.
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub struct Diagnostic {
     /// Where the error is.
     pub location: Location,
@@ -63,6 +64,7 @@ fn render(f: &mut fmt::Formatter<'_>, at: &Location, severity: &str, text: &str)
 
 /// Why an op's verification or evaluation failed.
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum OpError {
     /// The op itself is at fault. The text continues "'dialect.name' op ...".
     #[error("{0}")]

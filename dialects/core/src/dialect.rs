@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use crate::bytecode::{BUILTIN, Encoding};
 use crate::{Attribute, Builtin, CustomAttribute, OpDefinition, OpError, TextError};
 
-/// A closed set of ops. [`dialect!`](crate::dialect!) implements this.
+/// A closed set of ops. Implement it only through [`dialect!`](crate::dialect!).
 pub trait Dialect: Copy + 'static {
     /// Every op, in the order of the table.
     const ALL: &'static [Self];
@@ -31,8 +31,7 @@ pub trait Dialect: Copy + 'static {
 ///         /// Returns its operand.
 ///         Copy = op("toy.copy").operands("input").pure()
 ///             .format("$input attr-dict : <same-type>")
-///             .infer(|op| Ok(op.operand_types()))
-///             .evaluate(|_, _, operands| Ok(operands.to_vec())),
+///             .infer(|op| Ok(op.operand_types())),
 ///     }
 /// }
 ///
@@ -70,7 +69,7 @@ macro_rules! dialect {
 type AttributeParser = fn(&str) -> Result<Attribute, TextError>;
 type AttributeCheck = fn(&Attribute) -> Result<(), OpError>;
 
-/// The ops and custom attributes that the parser knows.
+/// The dialects that the parser knows.
 #[derive(Clone)]
 pub struct Registry {
     ops: IndexMap<&'static str, &'static OpDefinition>,
@@ -111,24 +110,28 @@ impl Registry {
     }
 
     /// Makes `#NAME<...>` parse as a `T`.
+    #[doc(hidden)]
     pub fn add_attribute<T: CustomAttribute>(&mut self) -> &mut Self {
         self.attributes.insert(T::NAME, |text| T::parse(text).map(Attribute::custom));
         self
     }
 
     /// Makes the parser refuse a `#name<...>` of no Rust type that `check` finds fault with.
+    #[doc(hidden)]
     pub fn add_attribute_check(&mut self, name: &'static str, check: AttributeCheck) -> &mut Self {
         self.attribute_checks.insert(name, check);
         self
     }
 
     /// Adds `!name<...>`. A dialect that has ops here has only the types that are added.
+    #[doc(hidden)]
     pub fn add_type(&mut self, name: &'static str) -> &mut Self {
         self.types.push(name);
         self
     }
 
     /// Makes a dialect readable from bytecode.
+    #[doc(hidden)]
     pub fn add_encoding(&mut self, encoding: Encoding) -> &mut Self {
         self.encodings.push(encoding);
         self

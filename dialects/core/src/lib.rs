@@ -1,4 +1,4 @@
-//! Runnel's IR: its data structures, MLIR's text form, the verifier, passes and the interpreter.
+//! Runnel's IR: its data structures, MLIR's text form, the verifier and passes.
 //!
 //! This crate knows only modules and functions. Other ops come from dialects, which are declared
 //! with [`dialect!`] and added to a [`Registry`].
@@ -13,6 +13,7 @@
 //! ```
 
 mod builtin;
+#[doc(hidden)]
 pub mod bytecode;
 mod definition;
 mod diagnostic;
@@ -20,6 +21,7 @@ mod dialect;
 mod format;
 mod interpreter;
 mod ir;
+#[doc(hidden)]
 pub mod limits;
 mod location;
 mod parser;
@@ -32,26 +34,37 @@ mod verifier;
 
 pub use builtin::{Builtin, Function};
 pub use definition::{
-    AttributeDefinition, AttributeKind, Directive, EvaluateFn, InferFn, OpDefinition, ParseFn,
-    PrintFn, VerifyFn, op, optional, required,
+    AttributeDefinition, AttributeKind, InferFn, OpDefinition, VerifyFn, op, optional, required,
 };
-pub use diagnostic::{Diagnostic, OpError, TextError};
+pub use diagnostic::{Diagnostic, OpError};
 pub use dialect::{Dialect, Registry};
-pub use interpreter::{Datum, Evaluation, Interpreter};
-pub use ir::attribute::{Attribute, Attributes, DialectAttribute, DialectBody};
-pub use ir::custom::{CustomAttribute, Payload};
+pub use ir::attribute::{Attribute, Attributes};
 pub use ir::dense::DenseElements;
 pub use ir::module::{Module, Value};
 pub use ir::operation::{OpName, Operation};
 pub use ir::region::{Region, ValueMap};
-pub use ir::types::{DialectType, DynamicTensorType, FunctionType, Type};
-pub use location::{FilePosition, Location, Origin};
-pub use parser::{Argument, Parser, parse, parse_attribute, parse_type};
-pub use passes::cse::{cse, eliminate_common_subexpressions};
-pub use passes::dce::{dce, eliminate_dead_code};
-pub use passes::manager::{Pass, PassManager};
+pub use ir::types::{FunctionType, Type};
+pub use location::{FilePosition, Location};
+pub use parser::{parse, parse_attribute, parse_type};
+pub use passes::manager::Pass;
 pub use passes::rewrite::{Pattern, Rewriter, rewrite};
-pub use printer::{PrintOptions, Printer, Separated};
-pub use suggestion::did_you_mean;
-pub use text::decode_text;
+pub use printer::PrintOptions;
 pub use verifier::{OpView, verify};
+// `runnel` exports this crate. What is hidden, here or on a type, is for Runnel's own crates alone.
+#[doc(hidden)]
+pub use {
+    definition::{Directive, EvaluateFn, ParseFn, PrintFn},
+    diagnostic::TextError,
+    interpreter::{Datum, Evaluation, Interpreter},
+    ir::attribute::{DialectAttribute, DialectBody},
+    ir::custom::{CustomAttribute, Payload},
+    ir::types::{DialectType, DynamicTensorType},
+    location::Origin,
+    parser::{Argument, Parser},
+    passes::cse::{cse, eliminate_common_subexpressions},
+    passes::dce::{dce, eliminate_dead_code},
+    passes::manager::PassManager,
+    printer::{Printer, Separated},
+    suggestion::did_you_mean,
+    text::decode_text,
+};

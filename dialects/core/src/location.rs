@@ -29,6 +29,13 @@ pub struct FilePosition {
     pub column: usize,
 }
 
+impl FilePosition {
+    /// The place at `line` and `column` of `file`.
+    pub fn new(file: impl Into<Arc<str>>, line: usize, column: usize) -> Self {
+        Self { file: file.into(), line, column }
+    }
+}
+
 impl fmt::Display for FilePosition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}:{}", self.file, self.line, self.column)
@@ -55,7 +62,7 @@ impl Origin {
     }
 }
 
-/// An op's place in the IR's text, and its [`Origin`]. Either may be unknown. Cheap to clone.
+/// An op's place in the IR's text, and what its `loc(...)` says. Either may be unknown. Cheap to clone.
 #[derive(Clone, Default)]
 pub struct Location {
     text: Option<(Arc<Source>, usize)>,
@@ -78,16 +85,18 @@ impl Location {
     }
 
     /// The same place in the text, with this origin.
+    #[doc(hidden)]
     pub fn with_origin(self, origin: Arc<Origin>) -> Self {
         Self { origin: (*origin != Origin::default()).then_some(origin), ..self }
     }
 
     /// What the op's `loc(...)` said.
+    #[doc(hidden)]
     pub fn origin(&self) -> Option<&Origin> {
         self.origin.as_deref()
     }
 
-    /// The place in the IR's text, or else that of the origin.
+    /// The place in the IR's text, or else that of the `loc(...)`.
     pub fn position(&self) -> Option<FilePosition> {
         let Some((source, offset)) = &self.text else { return self.origin()?.position.clone() };
         let line = source.line_starts.partition_point(|start| start <= offset);

@@ -31,6 +31,7 @@ impl<'a> OpView<'a> {
     }
 
     /// The op that gives an operand. It is known only while a whole module is being verified.
+    #[doc(hidden)]
     pub fn producer(self, index: usize) -> Option<&'a Operation> {
         *self.producers.get(self.op.operands[index].index())?
     }
@@ -75,6 +76,7 @@ impl<'a> OpView<'a> {
     }
 
     /// The result types of the function `name`, which must take the op's operands.
+    #[doc(hidden)]
     pub fn call_results(self, name: &str) -> Result<Vec<Type>, OpError> {
         let (signature, operands) = (self.function(name)?.signature(), self.operand_types());
         ensure!(

@@ -65,7 +65,7 @@ impl<'m> Builder<'m> {
         let mut inner = Builder::new(self.module, &self.location);
         let returned = body(&mut inner, &arguments)?;
         inner.ops.push(Operation::new(terminator, returned, [], &self.location));
-        Ok(Region { arguments, ops: inner.ops })
+        Ok(Region::new(arguments, inner.ops))
     }
 
     /// The type of a tensor with a static shape.

@@ -8,6 +8,7 @@ use crate::{CustomAttribute, DenseElements, Payload, Type};
 
 /// A constant that an op carries.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Attribute {
     /// `unit`, whose presence is all that it says.
     Unit,
@@ -32,10 +33,13 @@ pub enum Attribute {
     /// `{name = value}`.
     Dictionary(Attributes),
     /// `#dialect.name<...>` that has no registered parser.
+    #[doc(hidden)]
     Dialect(Arc<DialectAttribute>),
     /// `#dialect.name<...>` that has one.
+    #[doc(hidden)]
     Custom(Payload),
     /// Any other attribute, such as an affine map, as it was written.
+    #[doc(hidden)]
     Opaque(Arc<str>),
 }
 
@@ -61,6 +65,7 @@ pub enum DialectBody {
 
 impl Attribute {
     /// An attribute that holds `value`.
+    #[doc(hidden)]
     pub fn custom(value: impl CustomAttribute) -> Self {
         Self::Custom(Payload::new(value))
     }
@@ -171,11 +176,13 @@ impl Attribute {
     }
 
     /// The value of a custom attribute of type `T`.
+    #[doc(hidden)]
     pub fn downcast<T: CustomAttribute>(&self) -> Option<&T> {
         if let Self::Custom(payload) = self { payload.downcast() } else { None }
     }
 
     /// Calls `visit` with the name of each symbol that this refers to.
+    #[doc(hidden)]
     pub fn for_each_symbol<'a>(&'a self, visit: &mut impl FnMut(&'a str)) {
         match self {
             Self::Symbol(name) => visit(name),

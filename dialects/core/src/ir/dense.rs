@@ -23,6 +23,7 @@ impl DenseElements {
     }
 
     /// A constant from MLIR's raw data: every element, or one for a splat. Booleans may be packed.
+    #[doc(hidden)]
     pub fn from_bytes(ty: TensorType, bytes: &[u8]) -> Result<Self, SizeError> {
         let (element, count) = (ty.element, ty.element_count());
         if element == ElementType::Bool && bytes.len() == count.div_ceil(8) {

@@ -15,7 +15,8 @@ use crate::{
 pub struct Value(u32);
 
 impl Value {
-    /// A number below [`Module::value_count`], for tables of values.
+    /// A number that no other value of its module has.
+    #[doc(hidden)]
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -63,7 +64,7 @@ impl Module {
     }
 
     /// How many values have been made.
-    pub fn value_count(&self) -> usize {
+    pub(crate) fn value_count(&self) -> usize {
         self.types.len()
     }
 
@@ -93,6 +94,7 @@ impl Module {
     }
 
     /// Records the name that [`Self::value_name`] gives.
+    #[doc(hidden)]
     pub fn set_value_name(&mut self, value: Value, name: Arc<str>) {
         self.names.insert(value, name);
     }

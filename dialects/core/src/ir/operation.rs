@@ -8,12 +8,15 @@ use crate::{
     Region, Value, ValueMap,
 };
 
-/// What an op is.
+/// What an op is. A variant of a dialect's enum converts to this.
 #[derive(Clone)]
+#[non_exhaustive]
 pub enum OpName {
     /// An op of a dialect.
+    #[doc(hidden)]
     Registered(&'static OpDefinition),
     /// An op of which only the name is known.
+    #[doc(hidden)]
     Unregistered(Arc<str>),
 }
 
@@ -86,6 +89,18 @@ impl Operation {
         }
     }
 
+    /// This op with other operands.
+    #[must_use]
+    pub fn with_operands(self, operands: impl Into<Vec<Value>>) -> Self {
+        Self { operands: operands.into(), ..self }
+    }
+
+    /// This op with other results.
+    #[must_use]
+    pub fn with_results(self, results: impl Into<Vec<Value>>) -> Self {
+        Self { results: results.into(), ..self }
+    }
+
     /// This op with one more attribute.
     #[must_use]
     pub fn with_attribute(mut self, name: &str, value: impl Into<Attribute>) -> Self {
@@ -148,6 +163,7 @@ impl Operation {
     }
 
     /// A custom attribute of type `T`.
+    #[doc(hidden)]
     pub fn custom<T: CustomAttribute>(&self, name: &str) -> Option<&T> {
         self.attribute(name)?.downcast()
     }

@@ -15,6 +15,11 @@ pub struct Region {
 }
 
 impl Region {
+    /// A region that takes `arguments` and runs `ops`.
+    pub fn new(arguments: impl Into<Vec<Value>>, ops: Vec<Operation>) -> Self {
+        Self { arguments: arguments.into(), ops }
+    }
+
     /// The last op, if it is a terminator.
     pub fn terminator(&self) -> Option<&Operation> {
         self.ops.last().filter(|op| op.is_terminator())
@@ -56,6 +61,7 @@ impl Region {
     }
 
     /// How often each value is an operand at any depth. Unused values are absent.
+    #[doc(hidden)]
     pub fn use_counts(&self) -> FxHashMap<Value, usize> {
         let mut counts = FxHashMap::default();
         self.walk(&mut |op| op.operands.iter().for_each(|&v| *counts.entry(v).or_default() += 1));
@@ -63,6 +69,7 @@ impl Region {
     }
 
     /// The op that defines each result, at any depth.
+    #[doc(hidden)]
     pub fn definitions(&self) -> FxHashMap<Value, &Operation> {
         let mut definitions = FxHashMap::default();
         self.walk(&mut |op| definitions.extend(op.results.iter().map(|&value| (value, op))));

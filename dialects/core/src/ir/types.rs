@@ -9,12 +9,15 @@ use crate::{Attribute, Separated};
 
 /// The type of a value.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Type {
     /// `tensor<4x3xf32>`. Elements of type `index` are read as `i64`.
     Tensor(TensorType),
     /// `tensor<?x3xf32>`, `tensor<*xf32>`, or a tensor with an encoding.
+    #[doc(hidden)]
     Dynamic(Arc<DynamicTensorType>),
     /// `memref<4x3xf32>`, a mutable buffer.
+    #[doc(hidden)]
     MemRef(TensorType),
     /// `f32`.
     Scalar(ElementType),
@@ -27,8 +30,10 @@ pub enum Type {
     /// `(inputs) -> results`.
     Function(Arc<FunctionType>),
     /// `!dialect.name<types>`.
+    #[doc(hidden)]
     Dialect(Arc<DialectType>),
     /// Any other type, as it was written.
+    #[doc(hidden)]
     Opaque(Arc<str>),
 }
 
@@ -86,6 +91,7 @@ impl Type {
     }
 
     /// The type of a buffer's contents.
+    #[doc(hidden)]
     pub fn as_memref(&self) -> Option<&TensorType> {
         if let Self::MemRef(ty) = self { Some(ty) } else { None }
     }

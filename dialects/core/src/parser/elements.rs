@@ -206,7 +206,11 @@ mod tests {
                 let text = format!("{before}{edit}{after}");
                 let fault = read(&text, &ty).err().filter(|(_, fault)| *fault == Fault::Syntax);
                 match Parser::match_in(Rule::row, &text, 0) {
-                    Ok(row) => assert_eq!(fault.is_none(), row.text() == text.trim_end_matches([' ', '\n']), "{text}"),
+                    Ok(row) => assert_eq!(
+                        fault.is_none(),
+                        row.text() == text.trim_end_matches([' ', '\n']),
+                        "{text}"
+                    ),
                     Err(offset) => assert_eq!(fault, Some((offset, Fault::Syntax)), "{text}"),
                 }
             }

@@ -45,11 +45,13 @@ impl Pass {
     }
 
     /// Whether the pass was made by [`Self::with_options`].
+    #[doc(hidden)]
     pub fn takes_options(&self) -> bool {
         self.options.is_some()
     }
 
     /// The pass with these options, or `None` if it takes none and some are given.
+    #[doc(hidden)]
     pub fn configured(&self, options: &str) -> Option<Self> {
         let configured = self.options.as_ref().map(|_| options.to_owned());
         (self.takes_options() || options.is_empty())

@@ -206,7 +206,9 @@ impl Graph {
         let index = self.as_affine(match self[node] {
             Expr::Constant(_) => node,
             _ if self.ty(node) == I64 => node,
-            Expr::Convert(index, ty) if self.ty(index) == I64 && self.range(index).fits(ty) => index,
+            Expr::Convert(index, ty) if self.ty(index) == I64 && self.range(index).fits(ty) => {
+                index
+            }
             _ => return None,
         });
         // A comparison takes the terms apart from the offset, so neither may be large alone.

@@ -82,7 +82,7 @@ impl ManualComputation {
     }
 
     /// How many parts the devices are split into, each of which runs the body on its own data.
-    pub fn instances(&self) -> usize {
+    pub(crate) fn instances(&self) -> usize {
         let meshes = self.operands.iter().chain(&self.results).map(|sharding| &sharding.mesh);
         let manual = |mesh: &Mesh| {
             let axes = mesh.axes.iter().filter(|(name, _)| self.manual_axes.contains(name));

@@ -77,8 +77,8 @@ pub fn static_form(
         }
         _ => return None,
     };
-    let mut op =
-        Operation { name: kind.into(), operands: op.operands[..kept].to_vec(), ..op.clone() };
+    let mut op = op.clone().with_operands(&op.operands[..kept]);
+    op.name = kind.into();
     op.attributes.remove("known_expanding_dimensions");
     op.attributes.remove("known_nonexpanding_dimensions");
     for (index, &name) in (kept..).zip(names) {
@@ -164,7 +164,7 @@ pub fn verify(op: OpView<'_>) -> Verdict {
     // The static op is checked in a module of its own, where its result can have the new type.
     let mut module = Module::new();
     let operands = module.new_values(op.module.value_types(&form.op.operands));
-    let op = Operation { operands, results: vec![module.new_value(ty)], ..form.op };
+    let op = form.op.with_operands(operands).with_results([module.new_value(ty)]);
     OpView::new(&module, &op).verify()
 }
 

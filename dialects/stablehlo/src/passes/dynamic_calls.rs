@@ -1,6 +1,6 @@
 //! The custom calls with which JAX exports ops that have dynamic shapes.
 
-use runnel_core::{Attribute, Module, OpError, Operation, Type, Value, ValueMap, ensure};
+use runnel_core::{Attribute, Module, OpError, OpName, Operation, Type, Value, ValueMap, ensure};
 
 use crate::ops::dynamic::padding_attribute;
 use crate::types::checked_size;
@@ -38,10 +38,8 @@ pub fn make_static(
         }
     }
     let only = |values: Vec<i64>| values.first().copied().ok_or("needs a scalar as k");
-    let start = |kind, op: &Operation| Operation {
-        name: kind,
-        attributes: Default::default(),
-        ..op.clone()
+    let start = |kind: OpName, op: &Operation| {
+        Operation::new(kind, op.operands.clone(), op.results.clone(), &op.location)
     };
     match op.string("call_target_name").unwrap_or_default() {
         "stablehlo.dynamic_top_k" => {

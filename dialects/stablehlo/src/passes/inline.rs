@@ -103,7 +103,7 @@ pub(crate) fn as_chlo(module: &Module, op: &Operation) -> Option<Operation> {
     let name = op.string("name").filter(|_| op.is(StableHlo::Composite))?;
     let kind = *Chlo::ALL.iter().find(|kind| kind.name() == name)?;
     let attributes = op.attribute("composite_attributes").and_then(Attribute::as_dictionary);
-    let attributes = attributes.cloned().unwrap_or_default();
-    let op = Operation { name: kind.into(), attributes, ..op.clone() };
+    let mut op = op.clone();
+    (op.name, op.attributes) = (kind.into(), attributes.cloned().unwrap_or_default());
     OpView::new(module, &op).verify().is_ok().then_some(op)
 }

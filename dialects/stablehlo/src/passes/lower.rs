@@ -49,7 +49,7 @@ fn lower(
         let blame = format!("while lowering this '{}'", op.name);
         let mut results =
             write(&mut builder, &op).map_err(|error| error.with_note(&op.location, blame))?;
-        let mut written = Region { arguments: Vec::new(), ops: builder.into_ops() };
+        let mut written = Region::new([], builder.into_ops());
         let [given, declared] = [&results, &op.results].map(|values| module.value_types(values));
         if given != declared {
             let (given, declared) = (Separated(&given), Separated(&declared));

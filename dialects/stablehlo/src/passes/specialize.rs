@@ -275,7 +275,7 @@ impl<'a> Specializer<'a> {
         output: &mut Vec<Operation>,
     ) -> Result<Vec<Value>, OpError> {
         let (ops, mut results) = op.regions[0].instantiate(self.module, &op.operands);
-        let mut work = Region { arguments: Vec::new(), ops };
+        let mut work = Region::new([], ops);
         self.region(&mut work)?;
         output.extend(work.ops);
         self.replaced.apply(&mut results);

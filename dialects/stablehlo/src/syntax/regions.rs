@@ -48,7 +48,7 @@ fn applying(module: &mut Module, kind: StableHlo, op: &Operation) -> Result<Regi
         Operation::new(kind, [lhs, rhs], [result], &op.location),
         Operation::new(StableHlo::Return, [result], [], &op.location),
     ];
-    Ok(Region { arguments: vec![lhs, rhs], ops })
+    Ok(Region::new([lhs, rhs], ops))
 }
 
 /// The text pairs each accumulator with its input, but the region takes all the accumulators first.

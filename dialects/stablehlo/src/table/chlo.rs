@@ -11,6 +11,8 @@ use crate::types::{FLOAT, INEXACT, INTEGER};
 
 dialect! {
     /// The ops of CHLO that JAX writes: functions that StableHLO itself lacks.
+    ///
+    /// A later release may add ops anywhere in the list, so give a `match` a wildcard arm.
     pub enum Chlo {
         /// The inverse cosine.
         Acos = chlo_unary("chlo.acos").infer(same_type::<INEXACT>)

@@ -22,6 +22,8 @@ use crate::types::{ANY, BITS, FLOAT, INEXACT, INTEGER, NUMBER, SIGNED_NUMBER};
 
 dialect! {
     /// The ops of the StableHLO specification, and the older ones that programs still hold.
+    ///
+    /// A later release may add ops anywhere in the list, so give a `match` a wildcard arm.
     pub enum StableHlo {
         // Elementwise, on one operand
         /// The magnitude of each element.
