@@ -40,11 +40,6 @@ impl<'e> Activity<'e> {
         self.producers.get(&value)
     }
 
-    /// The operands of the op that makes `value`, if that is a `kind`.
-    pub fn made_by(&self, kind: StableHlo, value: Value) -> Option<&[Value]> {
-        self.producer(value).filter(|op| op.is(kind)).map(|op| &op.operands[..])
-    }
-
     pub fn constant(&self, value: Value) -> Option<&DenseElements> {
         let op = self.producer(value).filter(|op| op.is(StableHlo::Constant))?;
         op.attribute("value").and_then(Attribute::as_dense)

@@ -60,6 +60,8 @@ pub struct Sweep<'e> {
     adjoints: Adjoints<'e>,
     /// The captured values whose sums the loop or branch that is being swept takes in and gives out.
     accumulated: FxHashSet<Value>,
+    /// The results of the ops that are being swept.
+    block: FxHashSet<Value>,
 }
 
 impl<'e> Sweep<'e> {
@@ -70,11 +72,24 @@ impl<'e> Sweep<'e> {
             activity: Activity::new(emitter),
             adjoints: Adjoints::default(),
             accumulated: FxHashSet::default(),
+            block: FxHashSet::default(),
         }
     }
 
     pub fn needs(&self, x: Term<'_>) -> bool {
         self.activity.varies(x.value)
+    }
+
+    /// The op that makes `value`, if a rule may skip it and give straight to its operands.
+    ///
+    /// It must be in this block, since a region hands on cotangents only for what it captures.
+    pub fn skippable(&self, value: Value) -> Option<&Operation> {
+        self.activity.producer(value).filter(|_| self.block.contains(&value))
+    }
+
+    /// The operands of the [skippable](Self::skippable) op that makes `value`, if it is a `kind`.
+    pub fn made_by(&self, kind: StableHlo, value: Value) -> Option<&[Value]> {
+        self.skippable(value).filter(|op| op.is(kind)).map(|op| &op.operands[..])
     }
 
     /// Adds to the cotangent of `x`, in its element type. Nothing is kept unless `x` varies.
@@ -107,6 +122,8 @@ impl<'e> Sweep<'e> {
 
     /// Emits the backward code of `ops`, and returns them as they must be run before it.
     pub fn run(&mut self, ops: Vec<Operation>) -> Result<Vec<Operation>, Diagnostic> {
+        let block = ops.iter().flat_map(|op| &op.results).copied().collect();
+        let outer = std::mem::replace(&mut self.block, block);
         let mut forward = Vec::with_capacity(ops.len());
         for op in ops.into_iter().rev() {
             let cotangents: Vec<_> = op.results.iter().map(|it| self.adjoints.remove(it)).collect();
@@ -122,6 +139,7 @@ impl<'e> Sweep<'e> {
                 None => forward.push(site.op),
             }
         }
+        self.block = outer;
         forward.reverse();
         Ok(forward)
     }

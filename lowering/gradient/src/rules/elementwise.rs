@@ -4,7 +4,6 @@ use runnel_core::Value;
 use runnel_stablehlo::StableHlo;
 use runnel_tensor::Scalar;
 
-use crate::activity::Activity;
 use crate::emit::Term;
 use crate::sweep::{Outcome, Site, Sweep};
 
@@ -48,7 +47,7 @@ pub fn extreme<'e>(first: Term<'e>, tie: Term<'e>, second: Term<'e>, g: Term<'e>
 
 pub fn add<'e>(sweep: &mut Sweep<'e>, site: &Site<'e>) -> Outcome {
     let ([x, _, g], y) = (site.first(), site.operands[1]);
-    let orders = [[x, y], [y, x]].map(|[x, y]| log_add_exp(&sweep.activity, x.value, y.value));
+    let orders = [[x, y], [y, x]].map(|[x, y]| log_add_exp(sweep, x.value, y.value));
     let Some([a, b]) = orders.into_iter().flatten().next() else {
         sweep.give(x, g);
         sweep.give(y, g);
@@ -67,14 +66,14 @@ pub fn add<'e>(sweep: &mut Sweep<'e>, site: &Site<'e>) -> Outcome {
 ///
 /// That sum is smooth, but each of its terms has a kink at `a == b`, and the slopes that JAX
 /// chooses there do not add up to the true one. It is how `logaddexp` and `softplus` are written.
-fn log_add_exp(activity: &Activity<'_>, greater: Value, rest: Value) -> Option<[Value; 2]> {
+fn log_add_exp(sweep: &Sweep<'_>, greater: Value, rest: Value) -> Option<[Value; 2]> {
     use StableHlo::{Abs, Exponential, LogPlusOne, Maximum, Negate, Subtract};
-    let &[a, b] = activity.made_by(Maximum, greater)? else { return None };
+    let &[a, b] = sweep.made_by(Maximum, greater)? else { return None };
     let mut chain = [LogPlusOne, Exponential, Negate, Abs].into_iter();
-    let gap = chain.try_fold(rest, |value, kind| Some(activity.made_by(kind, value)?[0]))?;
-    let is_zero = |value| activity.splat(value).is_some_and(|it| it.to_f64() == 0.0);
+    let gap = chain.try_fold(rest, |value, kind| Some(sweep.made_by(kind, value)?[0]))?;
+    let is_zero = |value| sweep.activity.splat(value).is_some_and(|it| it.to_f64() == 0.0);
     let matches = |[a, b]: [Value; 2]| {
-        activity.made_by(Subtract, gap) == Some(&[a, b]) || (gap == a && is_zero(b))
+        sweep.made_by(Subtract, gap) == Some(&[a, b]) || (gap == a && is_zero(b))
     };
     (matches([a, b]) || matches([b, a])).then_some([a, b])
 }
@@ -93,7 +92,7 @@ pub fn multiply<'e>(sweep: &mut Sweep<'e>, site: &Site<'e>) -> Outcome {
 pub fn divide<'e>(sweep: &mut Sweep<'e>, site: &Site<'e>) -> Outcome {
     let ([x, z, g], y) = (site.first(), site.operands[1]);
     sweep.give(x, g / y);
-    match one_plus_exp(&sweep.activity, y.value).map(|u| sweep.emitter.term(u)) {
+    match one_plus_exp(sweep, y.value).map(|u| sweep.emitter.term(u)) {
         Some(u) => sweep.give(u, -(g * (z * u.map(StableHlo::Logistic)))),
         None => sweep.give(y, -(g / y * z)),
     }
@@ -102,11 +101,11 @@ pub fn divide<'e>(sweep: &mut Sweep<'e>, site: &Site<'e>) -> Outcome {
 
 /// The `u` of `1 + exp(u)`, which is the divisor of a sigmoid as JAX writes it. Where that
 /// overflows, the rules for its ops would multiply infinity by zero.
-fn one_plus_exp(activity: &Activity<'_>, sum: Value) -> Option<Value> {
-    let &[a, b] = activity.made_by(StableHlo::Add, sum)? else { return None };
-    let is_one = |value| activity.splat(value).is_some_and(|it| it == Scalar::one(it.ty()));
+fn one_plus_exp(sweep: &Sweep<'_>, sum: Value) -> Option<Value> {
+    let &[a, b] = sweep.made_by(StableHlo::Add, sum)? else { return None };
+    let is_one = |value| sweep.activity.splat(value).is_some_and(|it| it == Scalar::one(it.ty()));
     let [_, power] = [[a, b], [b, a]].into_iter().find(|&[one, _]| is_one(one))?;
-    Some(activity.made_by(StableHlo::Exponential, power)?[0])
+    Some(sweep.made_by(StableHlo::Exponential, power)?[0])
 }
 
 pub fn power<'e>(sweep: &mut Sweep<'e>, site: &Site<'e>) -> Outcome {

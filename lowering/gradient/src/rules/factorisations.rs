@@ -176,7 +176,7 @@ pub fn orgqr<'e>(sweep: &mut Sweep<'e>, site: &Site<'e>) -> Outcome {
 
 /// The factorisation whose reflectors these are, with one column for each.
 fn thin_factor_of<'e>(sweep: &Sweep<'e>, packed: Term<'e>, tau: Value) -> Option<Qr<'e>> {
-    let (emitter, op) = (sweep.emitter, sweep.activity.producer(tau)?);
+    let (emitter, op) = (sweep.emitter, sweep.skippable(tau)?);
     let routine = library_routine(&emitter.module(), op).ok()??;
     super::calls::check_signature(emitter, op, &routine).ok()?;
     let (Routine::Geqrf | Routine::Geqp3) = routine else { return None };

@@ -166,3 +166,37 @@ func.func @nested(%x: !v, %y: !v, %table: !rows) -> !v {
   %10 = stablehlo.get_tuple_element %0[0] : (!pair) -> !v
   return %10 : !v
 }
+
+// Each of these has a rule for several ops at once, of which only the last is in the region.
+func.func @sigmoid_across_a_loop(%u: !v, %x: !v) -> !v {
+  %zero = stablehlo.constant dense<0> : !i
+  %one = stablehlo.constant dense<1.0> : !v
+  %0 = stablehlo.exponential %u : !v
+  %divisor = stablehlo.add %one, %0 : !v
+  %1:2 = stablehlo.while(%i = %zero, %a = %x) : !i, !v
+  cond {
+    %2 = func.call @goes_on(%i) : (!i) -> !b
+    stablehlo.return %2 : !b
+  } do {
+    %2 = stablehlo.divide %a, %divisor : !v
+    %3 = func.call @next(%i) : (!i) -> !i
+    stablehlo.return %3, %2 : !i, !v
+  }
+  return %1#1 : !v
+}
+
+func.func @log_add_exp_across_a_branch(%holds: !b, %x: !v, %y: !v) -> !v {
+  %greater = stablehlo.maximum %x, %y : !v
+  %0 = stablehlo.subtract %x, %y : !v
+  %1 = stablehlo.abs %0 : !v
+  %2 = stablehlo.negate %1 : !v
+  %3 = stablehlo.exponential %2 : !v
+  %rest = stablehlo.log_plus_one %3 : !v
+  %4 = "stablehlo.if"(%holds) ({
+    %5 = stablehlo.add %greater, %rest : !v
+    stablehlo.return %5 : !v
+  }, {
+    stablehlo.return %rest : !v
+  }) : (!b) -> !v
+  return %4 : !v
+}
