@@ -5,6 +5,7 @@ use runnel_algebra::{Census, Options};
 use runnel_core::Module;
 use runnel_ein::FloatMode;
 use runnel_tensor::ElementType::{F32, F64};
+use runnel_tensor::Scalar;
 
 use crate::function::{Function, Value, error, optimized, run, unit_interval};
 
@@ -142,6 +143,22 @@ fn distances_keep_their_accuracy_far_from_the_origin() {
 }
 
 #[test]
+fn distances_keep_their_accuracy_beside_points_of_no_weight() {
+    let mut function = Function::new(F32);
+    let results = distances_times_vector(&mut function, 50);
+    let written = function.finish(&results);
+    let (chosen, report) = optimized(&written, &Options::default());
+    assert!(report.rewrites[0].rules.iter().any(|rule| rule == "centre_and_expand"));
+    for padding in [25, 50] {
+        let mut inputs = function.inputs(|random| 1e4 + random.random_range(-1.0..1.0));
+        for (input, count) in [(1, 3 * padding), (2, padding)] {
+            (0..count).for_each(|at| inputs[input].set(at, Scalar::zero(F32)));
+        }
+        assert!(error(&run(&chosen, &inputs, false), &run(&written, &inputs, true)) < 1e-5);
+    }
+}
+
+#[test]
 fn a_difference_is_not_distributed_without_a_lower_complexity() {
     let forces: Formula = |f, n| {
         let (differences, pull) = (differences(f, n), f.argument(&[n, n]));
@@ -159,7 +176,7 @@ fn a_masked_nan_stays_hidden_and_any_other_arrives() {
     let masked = define(&mut f, 20, "i/j", "sum(j)(A[i, j])", &[&lower]);
     let results = [vec![masked], times_vector(&mut f, 20, &gram)].concat();
     let (written, mut inputs) = (f.finish(&results), f.inputs(unit_interval));
-    inputs[1].set(3 * 19, runnel_tensor::Scalar::from_f64(F64, f64::NAN));
+    inputs[1].set(3 * 19, Scalar::from_f64(F64, f64::NAN));
     let results = run(&optimized(&written, &Options::default()).0, &inputs, false);
     let nans = results.iter().map(|result| result.iter().filter(|it| it.is_nan()).count());
     assert_eq!(nans.collect::<Vec<_>>(), [1, 20]);
