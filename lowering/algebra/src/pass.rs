@@ -1,5 +1,8 @@
 //! The pass: from a module, through a few candidates, to the cheapest of them.
 
+use std::fs::File;
+use std::io::{self, Read};
+
 use runnel_core::{Builtin, Diagnostic, Location, Module, Pass};
 use runnel_ein::FloatMode;
 use runnel_library::CustomCalls;
@@ -114,13 +117,13 @@ pub fn pass_with(calls: CustomCalls) -> Pass {
     Pass::with_options("algebra", description, move |module, text| {
         let error = |message: String| Diagnostic::new(&Location::unknown(), message);
         let mut options = Options { rules: Rules::new(calls.clone()), ..Options::default() };
-        for option in text.split([' ', ',']).filter(|option| !option.is_empty()) {
+        for option in split_options(text) {
             match option.split_once('=') {
                 Some(("float", mode)) => {
                     options.float = mode.parse().map_err(|cause| error(format!("{cause}")))?;
                 }
                 Some(("rules", path)) => {
-                    let bytes = std::fs::read(path)
+                    let bytes = read_rules(path)
                         .map_err(|cause| error(format!("cannot read {path}: {cause}")))?;
                     options.rules.load(path, &runnel_core::decode_text(path, &bytes)?)?;
                 }
@@ -130,4 +133,23 @@ pub fn pass_with(calls: CustomCalls) -> Pass {
         optimize(module, &options);
         Ok(())
     })
+}
+
+/// Cuts `text` only where another option starts, so that a path may hold spaces and commas.
+fn split_options(text: &str) -> Vec<&str> {
+    const SEPARATORS: [char; 2] = [' ', ','];
+    let is_next = |&at: &usize| ["float=", "rules="].iter().any(|it| text[at..].starts_with(it));
+    let starts = text.match_indices(SEPARATORS).map(|(at, _)| at + 1).filter(is_next);
+    let cuts: Vec<usize> = [0].into_iter().chain(starts).chain([text.len()]).collect();
+    let options = cuts.windows(2).map(|cut| text[cut[0]..cut[1]].trim_matches(SEPARATORS));
+    options.filter(|option| !option.is_empty()).collect()
+}
+
+fn read_rules(path: &str) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(Rules::MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > Rules::MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("it is over {} MiB", Rules::MAX_FILE_BYTES >> 20)));
+    }
+    Ok(bytes)
 }

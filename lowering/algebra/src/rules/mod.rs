@@ -42,6 +42,9 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// The largest file of rules that the tools read.
+    pub const MAX_FILE_BYTES: usize = 4 << 20;
+
     /// No rules yet. Those that are loaded may name `calls`.
     pub fn new(calls: CustomCalls) -> Self {
         Self { rules: Vec::new(), calls }
@@ -49,11 +52,12 @@ impl Rules {
 
     /// Adds the rules in `text`, which came from the file `name`.
     ///
-    /// Each is tried on random inputs. If one is malformed or false, none is added.
+    /// Each is tried on random inputs. If one is malformed or false, none is added. A rule may
+    /// have the name of a built-in one, so that a new built-in rule breaks no file.
     pub fn load(&mut self, name: &str, text: &str) -> Result<(), Diagnostic> {
         let mut rules: Vec<Rule> = Vec::new();
         for mut rule in parse::parse(name, text, &self.calls)? {
-            let mut earlier = Self::built_in().iter().chain(self.iter()).chain(&rules);
+            let mut earlier = self.iter().chain(&rules);
             if let Some(other) = earlier.find(|other| other.name == rule.name) {
                 let message = format!("there is already a rule named '{}'", rule.name);
                 let error = Diagnostic::new(&rule.location, message);

@@ -4,8 +4,8 @@ use pest::iterators::Pair;
 use runnel_core::{Diagnostic, Location};
 use runnel_ein::FloatMode;
 use runnel_library::CustomCalls;
-use runnel_tensor::ElementType::F64;
 use runnel_tensor::{BinaryOp, Comparison, UnaryOp};
+use rustc_hash::FxHashSet;
 
 use super::parse::Syntax;
 use super::{Callee, Index, IndexInfo, Pattern, Rule, TensorInfo, is_polynomial};
@@ -14,6 +14,36 @@ use crate::term::Operator;
 const MOST_DEPTH: usize = 128;
 const MOST_PARTS: usize = 1000;
 const MOST_INDICES: usize = 32;
+
+/// The functions of the format. Their names are its own, and stay when those of `ein` change.
+const FUNCTIONS: &[(&str, Operator)] = {
+    use Operator::{Binary, Keep, Unary};
+    &[
+        ("abs", Unary(UnaryOp::Abs)),
+        ("cbrt", Unary(UnaryOp::Cbrt)),
+        ("ceil", Unary(UnaryOp::Ceil)),
+        ("cos", Unary(UnaryOp::Cos)),
+        ("erf", Unary(UnaryOp::Erf)),
+        ("exp", Unary(UnaryOp::Exp)),
+        ("expm1", Unary(UnaryOp::Expm1)),
+        ("floor", Unary(UnaryOp::Floor)),
+        ("log", Unary(UnaryOp::Log)),
+        ("log1p", Unary(UnaryOp::Log1p)),
+        ("logistic", Unary(UnaryOp::Logistic)),
+        ("rsqrt", Unary(UnaryOp::Rsqrt)),
+        ("sign", Unary(UnaryOp::Sign)),
+        ("sin", Unary(UnaryOp::Sin)),
+        ("sqrt", Unary(UnaryOp::Sqrt)),
+        ("tan", Unary(UnaryOp::Tan)),
+        ("tanh", Unary(UnaryOp::Tanh)),
+        ("atan2", Binary(BinaryOp::Atan2)),
+        ("max", Binary(BinaryOp::Max)),
+        ("min", Binary(BinaryOp::Min)),
+        ("pow", Binary(BinaryOp::Pow)),
+        ("rem", Binary(BinaryOp::Rem)),
+        ("keep", Keep),
+    ]
+};
 
 type Tree<'t> = Pair<'t, Syntax>;
 type Outcome<T> = Result<T, Diagnostic>;
@@ -28,6 +58,9 @@ pub fn resolve(file: &str, text: &str, definition: Tree<'_>, calls: &CustomCalls
     resolver.mode =
         mode.as_str().parse().map_err(|cause| resolver.error(mode, format!("{cause}")))?;
     resolver.shorthands = of_kind(Syntax::shorthand).map(children).collect();
+    for shorthand in &resolver.shorthands {
+        resolver.require_distinct(&children(&shorthand[0])[1..])?;
+    }
 
     let left = resolver.pattern(sides[0])?;
     if !matches!(left, Pattern::Compound(..)) {
@@ -177,6 +210,13 @@ impl<'t> Resolver<'t> {
         Ok(())
     }
 
+    fn require_distinct(&self, names: &[Tree<'t>]) -> Outcome<()> {
+        let mut seen = FxHashSet::default();
+        names.iter().find(|name| !seen.insert(name.as_str())).map_or(Ok(()), |name| {
+            Err(self.error(name, format!("the index '{}' is bound twice", name.as_str())))
+        })
+    }
+
     fn pattern(&mut self, tree: &Tree<'t>) -> Outcome<Pattern> {
         self.depth += 1;
         self.parts += 1;
@@ -242,12 +282,8 @@ impl<'t> Resolver<'t> {
     fn reduction(&mut self, parts: &[Tree<'t>]) -> Outcome<Pattern> {
         let (names, body) = (&parts[1..parts.len() - 1], &parts[parts.len() - 1]);
         let outer = self.scope.len();
+        self.require_distinct(names)?;
         for name in names {
-            if self.scope[outer..].iter().any(|bound| bound.0 == name.as_str()) {
-                return Err(
-                    self.error(name, format!("the index '{}' is bound twice", name.as_str()))
-                );
-            }
             let index = self.new_index(name.as_str(), false);
             self.scope.push((name.as_str(), index));
         }
@@ -278,18 +314,13 @@ impl<'t> Resolver<'t> {
 
     fn call(&mut self, parts: &[Tree<'t>]) -> Outcome<Pattern> {
         let name = parts[0].as_str();
-        let unary = UnaryOp::from_name(name).filter(|op| op.accepts(F64));
-        let binary = BinaryOp::from_name(name).filter(|op| op.accepts(F64));
-        let (operator, count) = match (unary, binary) {
-            (Some(op), _) => (Operator::Unary(op), 1),
-            (_, Some(BinaryOp::Mul)) => (Operator::Product, 2),
-            (_, Some(op)) => (Operator::Binary(op), 2),
-            _ if name == "keep" && self.left_dimensions.is_some() => (Operator::Keep, 1),
-            _ if name == "keep" => {
-                return Err(self.error(&parts[0], "the left side cannot use 'keep'"));
-            }
-            _ => return Err(self.error(&parts[0], format!("there is no function '{name}'"))),
+        let Some(&(_, operator)) = FUNCTIONS.iter().find(|function| function.0 == name) else {
+            return Err(self.error(&parts[0], format!("there is no function '{name}'")));
         };
+        if operator == Operator::Keep && self.left_dimensions.is_none() {
+            return Err(self.error(&parts[0], "the left side cannot use 'keep'"));
+        }
+        let count = if matches!(operator, Operator::Binary(_)) { 2 } else { 1 };
         if parts.len() != count + 1 {
             let wanted = if count == 1 { "one argument" } else { "two arguments" };
             return Err(self.error(&parts[0], format!("'{name}' takes {wanted}")));

@@ -103,7 +103,7 @@ fn choose_extents(rule: &Rule, round: usize, random: &mut ChaCha8Rng) -> Vec<usi
     let sides = rule.conditions.iter().flat_map(|condition| [&condition.0, &condition.2]);
     let bounds: Vec<f64> =
         sides.flat_map(numbers).filter(|it| (1.0..MOST_POINTS).contains(it)).collect();
-    let is_used = |dimension: usize| rule.indices.iter().any(|index| index.dimension == dimension);
+    let loops = Vec::from_iter((0..rule.indices.len()).map(|it| nested_loops(rule, it)));
     let mut draw = |attempt: usize| -> Vec<usize> {
         let mut points = 1.0;
         let mut extent = |dimension: usize| {
@@ -112,11 +112,8 @@ fn choose_extents(rule: &Rule, round: usize, random: &mut ChaCha8Rng) -> Vec<usi
                 let bound = bounds[random.random_range(0..bounds.len())] as usize;
                 extent = (bound + random.random_range(0..4) - 1).max(1);
             }
-            let indices = rule.indices.iter().filter(|index| index.dimension == dimension);
-            let names: Vec<&str> = indices.map(|index| index.name.as_str()).collect();
-            let distinct = (0..names.len()).filter(|&it| !names[..it].contains(&names[it])).count();
-            let grown = points * (extent as f64).powi(distinct as i32);
-            if !is_used(dimension) || grown > MOST_POINTS {
+            let grown = points * (extent as f64).powi(loops[dimension] as i32);
+            if loops[dimension] == 0 || grown > MOST_POINTS {
                 return 1;
             }
             points = grown;
@@ -129,6 +126,21 @@ fn choose_extents(rule: &Rule, round: usize, random: &mut ChaCha8Rng) -> Vec<usi
         rule.allows(&|it| extents[it] as f64) && accepted_types(rule, extents).is_ok()
     };
     (0..200).map(draw).find(is_allowed).unwrap_or(fallback)
+}
+
+/// The most loops along `dimension` that lie inside one another when a rule is evaluated.
+fn nested_loops(rule: &Rule, dimension: usize) -> usize {
+    fn within(pattern: &Pattern, along: &dyn Fn(&[Index]) -> usize) -> usize {
+        let Pattern::Compound(_, bound, operands) = pattern else { return 0 };
+        along(bound) + operands.iter().map(|it| within(it, along)).max().unwrap_or(0)
+    }
+    let along = |indices: &[Index]| {
+        indices.iter().filter(|&&it| rule.indices[it].dimension == dimension).count()
+    };
+    let free = rule.indices.iter().filter(|it| it.is_free && it.dimension == dimension).count();
+    let sides = [&rule.left, &rule.right].map(|side| free + within(side, &along));
+    let operands = rule.callee.iter().flat_map(|callee| &callee.operands);
+    operands.map(|(axes, it)| along(axes) + within(it, &along)).chain(sides).max().unwrap_or(0)
 }
 
 fn numbers(pattern: &Pattern) -> Vec<f64> {

@@ -98,6 +98,20 @@ fn a_rule_that_grows_without_end_stops_at_the_node_limit() {
 }
 
 #[test]
+fn a_rule_may_have_the_name_of_a_built_in_one() {
+    let rule = "rule square needs fast: exp(a[i] + b[j]) = exp(a[i]) * exp(b[j])";
+    let report = batched(rule, Fast, 20, "sum(j)(exp(v1[b, i] + v2[b, j]) * v3[b, j])");
+    assert!(used(&report, "square"), "{report:?}");
+}
+
+#[test]
+fn sums_that_are_nested_by_shorthands_are_checked_on_few_points() {
+    let step = "let x[i] = sum(k) a[i, k] * x[k]; ".repeat(14);
+    let rule = format!("rule r needs fast: {step} -x[i] = -x[i]");
+    Rules::default().load("test.rules", &rule).unwrap();
+}
+
+#[test]
 fn a_false_rule_is_refused_with_a_counterexample() {
     let error =
         refusal("rule wrong needs fast:\n  sum(k) a[k] * b[k] = (sum(k) a[k]) * (sum(k) b[k])");
@@ -152,6 +166,8 @@ fn a_malformed_rule_gets_a_located_error() {
         ("sum(k, k) a[k] = 0", "2:8: error: the index 'k' is bound twice"),
         ("sum(k) a[k, k] = 0", "2:1: error: 'a' needs distinct indices"),
         ("gamma(a) = a", "2:1: error: there is no function 'gamma'"),
+        ("fraction(a) = a", "2:1: error: there is no function 'fraction'"),
+        ("let x[i, i] = a[i]; -a = -a", "2:10: error: the index 'i' is bound twice"),
         ("exp(a, a) = a", "2:1: error: 'exp' takes one argument"),
         ("a = a + 0", "2:1: error: the left side must be an operation"),
         ("a^9 = a", "2:3: error: '^' takes a whole number from 1 to 8"),
