@@ -217,6 +217,14 @@ impl<'a> Value<'a> {
         terms.reduce(|sum, term| sum.fma(self, term)).unwrap_or_else(|| self.constant(0.0))
     }
 
+    /// `e^(self * factor)`, for a product that is exact or whose rounding is made up for.
+    ///
+    /// The scheduler may fold a scale into the exponential of a plain product, which rounds the
+    /// argument again. It leaves a fused one alone.
+    pub(crate) fn exp_of_product(self, factor: impl Operand<'a>) -> Self {
+        self.fma(factor, 0.0).exp()
+    }
+
     pub(crate) fn is_nan(self) -> Self {
         self.ne(self)
     }

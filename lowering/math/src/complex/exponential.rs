@@ -86,7 +86,7 @@ pub(super) fn tanh(z: Parts) -> Parts {
     let secant_squared = tangent.fma(tangent, 1.0);
     let denominator = (secant_squared * sinh).fma(sinh, 1.0);
     let near = Parts::new(secant_squared * sinh * hyperbolic::cosh(z.re), tangent);
-    let decay = (z.re.abs() * -2.0).exp();
+    let decay = z.re.abs().exp_of_product(-2.0);
     let fading = (tangent * 4.0 / secant_squared * decay).unless(z.re.is_infinite(), 0.0);
     let far = Parts::new(z.re.constant(1.0).times_sign_of(z.re), fading);
     near.map(|part| part / denominator).unless(z.re.abs().gt(SATURATED), far)

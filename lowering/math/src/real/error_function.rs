@@ -11,7 +11,7 @@ pub(crate) fn erfc(x: Value) -> Value {
     // The rounding errors of `w` and of the square would both be magnified.
     let w_error = (w * -0.5).fma(size, 1.0 - w);
     let factor = w.fma(w_error, w - 0.5).polynomial(&ERFC);
-    let tail = w.fma(w_error - square.low, w) * factor * (-square.high).exp();
+    let tail = w.fma(w_error - square.low, w) * factor * size.exp_of_product(-size);
     let near = (-x).fma(square.high.polynomial(&ERF_NEAR), 1.0 - x);
     tail.unless(x.lt(0.0), 2.0 - tail).unless(size.lt(0.5), near)
 }
