@@ -14,6 +14,10 @@ use crate::scalar_function::ScalarFunction;
 /// The deepest chain of calls that is inlined. Lowering recurses along it.
 const MOST_NESTED_CALLS: usize = 100;
 
+/// The most ops that one call may come to. A few functions that each call the next twice could
+/// otherwise keep the compiler busy for ever.
+const MOST_INLINED_OPS: usize = 1 << 21;
+
 impl<'m> Converter<'m> {
     pub(super) fn callee(&self, name: &str) -> Result<Function<'m>, OpError> {
         let function = self.functions.get(name).filter(|it| !it.body().ops.is_empty());
@@ -22,7 +26,38 @@ impl<'m> Converter<'m> {
 
     /// Lowers the function that the attribute `name` refers to, on the op's operands.
     pub(super) fn call(&mut self, op: &Operation, name: &str) -> Lowered {
-        self.inline(self.callee(op.string(name).unwrap_or_default())?, &self.flat(&op.operands))
+        let callee = self.callee(op.string(name).unwrap_or_default())?;
+        if self.inlined_size(callee, self.callers.len()) > MOST_INLINED_OPS {
+            let name = callee.name();
+            return Err(format!(
+                "cannot be compiled: @{name} has more than {MOST_INLINED_OPS} ops once its calls \
+                 are inlined"
+            )
+            .into());
+        }
+        self.inline(callee, &self.flat(&op.operands))
+    }
+
+    /// The ops of `function` and of all its calls. What [`Self::inline`] refuses counts as none.
+    fn inlined_size(&mut self, function: Function<'m>, depth: usize) -> usize {
+        if let Some(&size) = self.inlined_sizes.get(function.name()) {
+            return size;
+        }
+        if depth > MOST_NESTED_CALLS {
+            return 0;
+        }
+        self.inlined_sizes.insert(function.name(), 0);
+        let (mut size, mut callees) = (0usize, Vec::new());
+        function.body().walk(&mut |op| {
+            let name = op.string("callee").or(op.string("decomposition"));
+            callees.extend(name.and_then(|name| self.callee(name).ok()));
+            size += 1;
+        });
+        for callee in callees {
+            size = size.saturating_add(self.inlined_size(callee, depth + 1));
+        }
+        self.inlined_sizes.insert(function.name(), size);
+        size
     }
 
     pub(super) fn inline(&mut self, function: Function<'m>, arguments: &[Value]) -> Lowered {

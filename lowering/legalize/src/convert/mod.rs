@@ -30,7 +30,8 @@ pub const EARLIER_RANDOM_OPS: &str = "runnel.earlier_random_ops";
 
 /// Replaces the StableHLO ops of every function by `ein` ops.
 ///
-/// Calls are inlined, and the private functions that they call are dropped. Tuples in signatures are flattened, and tokens are left out of them.
+/// Calls are inlined, and the private functions that they call are dropped. Tuples in signatures
+/// are flattened, and tokens are left out of them.
 pub fn legalize(module: &mut Module, mode: FloatMode) -> Result<(), Diagnostic> {
     runnel_stablehlo::lower_to_stablehlo(module)?;
     let source = std::mem::take(&mut module.body.ops);
@@ -70,6 +71,8 @@ struct Converter<'m> {
     unrounded: FxHashSet<Value>,
     /// The functions that are being inlined.
     callers: Vec<&'m str>,
+    /// How many ops each function that has been called comes to.
+    inlined_sizes: FxHashMap<&'m str, usize>,
     /// Whether the ops will be folded into an expression, which cannot branch.
     in_expression: bool,
     /// How many `rng` ops there have been.
@@ -96,6 +99,7 @@ impl<'m> Converter<'m> {
             joined,
             unrounded,
             callers,
+            inlined_sizes: FxHashMap::default(),
             in_expression,
             random_ops,
             turn,

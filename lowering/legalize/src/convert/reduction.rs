@@ -1,6 +1,7 @@
 //! Ops that apply a region along dimensions or over windows.
 
-use runnel_core::Operation;
+use runnel_core::{Operation, Type};
+use runnel_tensor::ElementType::Bool;
 
 use super::{Converter, Lowered};
 use crate::forms::reduction::{self, Folding};
@@ -65,6 +66,10 @@ impl Converter<'_> {
 
     /// `chlo.top_k`, or a composite or a custom call that stands for it.
     pub(super) fn top_k(&mut self, op: &Operation) -> Lowered {
+        let largest = op.attribute("mhlo.attributes").and_then(|it| it.field("largest")?.as_bool());
+        if largest == Some(false) {
+            return Err("cannot be compiled with 'largest = false'".into());
+        }
         let (operand, shape) = (self.real_operand(op, 0)?, self.result_shape(op)?);
         let available = self.emitter.shape(operand).last().copied();
         let k = shape.last().filter(|&&k| Some(k) <= available).ok_or("keeps too many elements")?;
@@ -79,6 +84,16 @@ impl Converter<'_> {
             op.attribute("called_computations").and_then(|it| it.as_array()?.first()?.as_str());
         let body = self.callee(callee.ok_or("needs a comparator")?)?.body();
         let inputs = op.operands.get(..op.results.len()).ok_or("needs an input for each result")?;
+        let mut pairs = Vec::new();
+        for &input in inputs {
+            pairs.extend(vec![Type::tensor(self.tensor_type(input)?.element, []); 2]);
+        }
+        let module = &self.emitter.module;
+        if module.value_types(&body.arguments) != pairs
+            || module.value_types(body.returned()) != [Type::tensor(Bool, [])]
+        {
+            return Err("needs a comparator from two scalars of each input to a boolean".into());
+        }
         let (inputs, shape) = (self.flat(inputs), self.result_shape(op)?);
         let comparator = self.comparator(body)?;
         let sizes = self.emitter.shape(inputs[0]);
@@ -88,11 +103,8 @@ impl Converter<'_> {
             .ok_or(
                 "needs a 'reduction_dim' along which its results are no longer than its inputs",
             )?;
-        let suits = comparator.parameters.len() == 2 * inputs.len()
-            && comparator.results.len() == 1
-            && inputs.iter().all(|&input| self.emitter.shape(input) == sizes);
-        if !suits {
-            return Err("needs inputs of one shape, and a comparator that takes two of each".into());
+        if inputs.iter().any(|&input| self.emitter.shape(input) != sizes) {
+            return Err("needs inputs of one shape".into());
         }
         let sorted =
             sort::sort(&mut self.emitter, &inputs, dimension, shape[dimension], &comparator);
