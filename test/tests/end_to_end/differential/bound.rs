@@ -49,6 +49,14 @@ impl Bound {
         Self { magnitude: self.magnitude * count, error: self.error * count }.rounded(ty, roundings)
     }
 
+    /// For `count` such terms that are added in order, as a scatter's updates are. The `k`th sum is
+    /// rounded by up to half a unit of `k` terms.
+    pub fn accumulated(self, count: usize, ty: ElementType) -> Self {
+        let in_blocks = self.summed(count, ty);
+        let in_order = Self { error: self.error * count as f64, ..in_blocks };
+        in_blocks.either(in_order.rounded(ty, (count + 1) as f64 / 4.0))
+    }
+
     /// For a function whose value and slope are at most these.
     pub fn through(self, magnitude: f64, slope: f64, ty: ElementType) -> Self {
         let error = slope * self.rounded(ty, 2.0).error;

@@ -24,7 +24,8 @@ struct Slices {
     sizes: Vec<usize>,
     /// The shape of all the slices together.
     shape: Vec<usize>,
-    count: usize,
+    /// The most slices that cover one element.
+    overlaps: usize,
     /// The window, collapsed, operand batching and index batching dimensions, and the index map.
     numbers: [Vec<usize>; 5],
 }
@@ -39,6 +40,11 @@ impl Slices {
         let indices = indices(builder, &shape, x.ty.shape[along])?;
         let mut sizes =
             replaced(&x.shape(), along, builder.one_of(&[1, 1, 3]).min(x.ty.shape[along]));
+        let mut starts: Vec<i128> = builder.inputs.last()?.elements().map(Scalar::to_int).collect();
+        starts.sort_unstable();
+        let before = |end: i128| starts.partition_point(|&start| start < end);
+        let covering = |&start: &i128| before(start + sizes[along] as i128) - before(start);
+        let overlaps = starts.iter().map(covering).max().unwrap_or(0).min(count);
         let collapsed: Vec<usize> = Some(along).filter(|&d| sizes[d] == 1).into_iter().collect();
         let first = shape.len();
         let windows = (0..sizes.len()).filter(|&d| !collapsed.contains(&d) && Some(d) != batch);
@@ -47,7 +53,7 @@ impl Slices {
         let [batching, index_batching] = [batch, batch.map(|_| 0)].map(Vec::from_iter);
         let numbers =
             [(first..shape.len()).collect(), collapsed, batching, index_batching, vec![along]];
-        Some(Self { indices, sizes, shape, count, numbers })
+        Some(Self { indices, sizes, shape, overlaps, numbers })
     }
 
     fn fields(&self, names: [&str; 5]) -> String {
@@ -96,7 +102,10 @@ fn scatter(builder: &mut Builder) -> Option<Value> {
         format!("({region}) {{scatter_dimension_numbers = #stablehlo.scatter<{fields}>}}");
     let result = builder.op("scatter", &[&x, &slices.indices, &updates], &details, x.ty.clone());
     let result = result.bounded(x.bound.either(updates.bound));
-    let bound = combiner.bound(&result, slices.count + 1);
+    let bound = match combiner.0 {
+        "add" => result.bound.accumulated(slices.overlaps + 1, ty),
+        _ => result.bound,
+    };
     Some(result.bounded(bound))
 }
 

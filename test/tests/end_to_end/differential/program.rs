@@ -152,7 +152,7 @@ pub struct Builder {
     recipe: Recipe,
     /// The values that steps can use.
     pub pool: Vec<Value>,
-    inputs: Vec<Tensor>,
+    pub inputs: Vec<Tensor>,
     text: String,
     names: usize,
     /// The number of regions that are open.
