@@ -1,12 +1,13 @@
 //! The driver that runs the ops of every dialect.
 
 use std::any::Any;
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use runnel_tensor::{ElementKind, ElementType, Tensor, TensorType};
 use rustc_hash::FxHashMap;
 
-use crate::{Diagnostic, Module, OpError, Operation, Region, Type, Value, ensure};
+use crate::{Diagnostic, Function, Module, OpError, Operation, Region, Type, Value, ensure};
 
 /// What a [`Value`] holds while a program runs.
 #[derive(Clone, Debug)]
@@ -85,6 +86,8 @@ type Handler<'a> = dyn Fn(&mut Interpreter<'a>, &Operation, &[Datum]) -> Option<
 /// Runs a verified module, one op at a time.
 pub struct Interpreter<'a> {
     module: &'a Module,
+    /// By name, from the first call on.
+    functions: OnceCell<FxHashMap<&'a str, Function<'a>>>,
     wide: bool,
     memory_limit: usize,
     handler: Option<Rc<Handler<'a>>>,
@@ -100,7 +103,16 @@ impl<'a> Interpreter<'a> {
     /// A literal interpreter, which rounds after each op.
     pub fn new(module: &'a Module) -> Self {
         let (frame, memory_limit) = (FxHashMap::default(), 1 << 32);
-        Self { module, wide: false, memory_limit, handler: None, frame, depth: 0, serial: 0 }
+        Self {
+            module,
+            functions: OnceCell::new(),
+            wide: false,
+            memory_limit,
+            handler: None,
+            frame,
+            depth: 0,
+            serial: 0,
+        }
     }
 
     /// Whether to hold every float as an `f64`, results included.
@@ -159,7 +171,7 @@ impl<'a> Interpreter<'a> {
 
     /// Runs the function `name` on `arguments`, after checking their types.
     pub fn run(&mut self, name: &str, arguments: Vec<Datum>) -> Result<Vec<Datum>, Diagnostic> {
-        if let Some(function) = self.module.function(name) {
+        if let Some(function) = self.function(name) {
             let mut inputs = arguments.iter().zip(&function.signature().inputs).enumerate();
             if let Some((index, (_, ty))) = inputs.find(|(_, (datum, ty))| !datum.fits(ty)) {
                 return Err(function.op().error(format!("needs a {ty} as argument #{index}")));
@@ -171,7 +183,7 @@ impl<'a> Interpreter<'a> {
 
     /// Runs the function `name` on behalf of an op.
     pub fn call(&mut self, name: &str, arguments: Vec<Datum>) -> Result<Vec<Datum>, Diagnostic> {
-        let Some(function) = self.module.function(name) else {
+        let Some(function) = self.function(name) else {
             let message = format!("the module has no function @{name}");
             return Err(Diagnostic::new(&self.module.location, message));
         };
@@ -187,6 +199,11 @@ impl<'a> Interpreter<'a> {
     /// Runs a region of the op that is being evaluated, and gives what it returns.
     pub fn run_region(&mut self, region: &Region, arguments: Vec<Datum>) -> Evaluation {
         self.enter(region, arguments, &[])
+    }
+
+    fn function(&self, name: &str) -> Option<Function<'a>> {
+        let all = || self.module.functions().map(|function| (function.name(), function)).collect();
+        self.functions.get_or_init(all).get(name).copied()
     }
 
     fn enter(
