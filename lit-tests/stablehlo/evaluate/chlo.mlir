@@ -161,3 +161,12 @@ func.func @top_k() {
   check.expect_eq_const %r#1, dense<[1, 3, 2]> : tensor<3xi32>
   return
 }
+
+func.func @top_k_as_a_custom_call() {
+  %x = stablehlo.constant dense<[1.0, 4.0, 2.0, 4.0]> : tensor<4xf32>
+  %r:2 = stablehlo.custom_call @mhlo.topk(%x) {mhlo.attributes = {k = 3 : i64}}
+    : (tensor<4xf32>) -> (tensor<3xf32>, tensor<3xi32>)
+  check.expect_eq_const %r#0, dense<[4.0, 4.0, 2.0]> : tensor<3xf32>
+  check.expect_eq_const %r#1, dense<[1, 3, 2]> : tensor<3xi32>
+  return
+}

@@ -7,8 +7,8 @@ use runnel_tensor::Tensor;
 
 use super::reduction::sort_along;
 use super::{check, element_at, generate, linear_algebra, tensors};
-use crate::library_routine;
 use crate::types::{Verdict, distinct_dimensions};
+use crate::{Chlo, library_routine};
 
 /// The target of JAX's checks on dynamic shapes.
 pub const SHAPE_ASSERTION: &str = "shape_assertion";
@@ -101,7 +101,7 @@ fn verify_alias(op: OpView<'_>, alias: &Attribute) -> Verdict {
 
 /// Whether the custom call `op` names a target that is built in, and so can be evaluated.
 pub fn is_built_in_call(module: &Module, op: &Operation) -> bool {
-    let names = [SHAPE_ASSERTION, "AllocateBuffer", "ApproxTopK"];
+    let names = [SHAPE_ASSERTION, "AllocateBuffer", "ApproxTopK", "mhlo.topk"];
     names.iter().chain(&ANNOTATIONS).any(|&name| name == target(op))
         || check::is_check(op)
         || !matches!(library_routine(module, op), Ok(None))
@@ -119,6 +119,7 @@ pub fn evaluate(interpreter: &mut Interpreter<'_>, op: &Operation, x: &[Datum]) 
             .map(|i| Ok(Tensor::zeros(interpreter.result_type(op, i)?).into()))
             .collect(),
         "ApproxTopK" => approximate_top_k(interpreter, op, &tensors(x)?),
+        "mhlo.topk" => top_k(interpreter, op, x),
         _ if library_routine(interpreter.module(), op)?.is_some() => {
             linear_algebra::call_routine(interpreter, op, x)
         }
@@ -136,6 +137,18 @@ pub fn assert_shapes(op: &Operation, operands: &[&Tensor]) -> Verdict {
     }
     ensure!(holds.to_bool(), "asserts on the shapes of the inputs: {message}");
     Ok(())
+}
+
+/// An older spelling of `chlo.top_k`.
+fn top_k(interpreter: &mut Interpreter<'_>, op: &Operation, x: &[Datum]) -> Evaluation {
+    let largest = op.attribute("mhlo.attributes").and_then(|it| it.field("largest")?.as_bool());
+    ensure!(largest != Some(false), "cannot be interpreted with 'largest = false'");
+    let module = interpreter.module();
+    let k = op.results.first().and_then(|&values| module.tensor_type(values)?.shape.last());
+    let op = Operation::new(Chlo::TopK, op.operands.clone(), op.results.clone(), &op.location)
+        .with_attribute("k", *k.ok_or("needs results with a static shape, and not scalars")?);
+    OpView::new(module, &op).verify()?;
+    Ok(interpreter.evaluate(&op, x)?)
 }
 
 /// The exact answer, which is one that the approximation allows.

@@ -48,7 +48,7 @@ fn scale_by_exp(factor: f64, x: f64) -> f64 {
     }
 }
 
-pub fn divide(z: C, w: C) -> C {
+fn divide(z: C, w: C) -> C {
     if w == C::ZERO {
         return z / 0.0;
     }
@@ -59,6 +59,22 @@ pub fn divide(z: C, w: C) -> C {
     } else {
         let ratio = w.re / w.im;
         C::new(z.re * ratio + z.im, z.im * ratio - z.re) / (w.re * ratio + w.im)
+    }
+}
+
+/// The quotient, with C's rules for the zeros and infinities that [`divide`] loses.
+pub fn quotient(z: C, w: C) -> C {
+    let direction = |v: C| {
+        let unit = |part: f64| f64::from(part.is_infinite()).copysign(part);
+        C::new(unit(v.re), unit(v.im))
+    };
+    let is_infinite = |v: C| v.re.is_infinite() || v.im.is_infinite();
+    match divide(z, w) {
+        _ if w == C::ZERO => z / w.re,
+        plain if !(plain.re.is_nan() && plain.im.is_nan()) => plain,
+        _ if is_infinite(z) && w.is_finite() => direction(z) * w.conj() * f64::INFINITY,
+        _ if z.is_finite() && is_infinite(w) => z * direction(w).conj() * 0.0,
+        lost => lost,
     }
 }
 
@@ -267,6 +283,13 @@ mod tests {
                 assert!((function(inverse(z)) - z).norm() < 1e-13, "{z}");
             }
         }
+    }
+
+    #[test]
+    fn an_infinite_part_makes_a_number_infinite_in_a_quotient() {
+        let (finite, infinite) = (C::new(1.0, 2.0), C::new(f64::NAN, f64::INFINITY));
+        assert_eq!(quotient(finite, infinite), C::ZERO);
+        assert_eq!(quotient(infinite, finite), C::new(f64::INFINITY, f64::INFINITY));
     }
 
     #[test]

@@ -27,7 +27,7 @@ pub fn binary(op: BinaryOp, x: Scalar, y: Scalar) -> Option<Scalar> {
         }
         BinaryOp::Max => return Some(if Comparison::Gt.apply(x, y) { x } else { y }),
         BinaryOp::Min => return Some(if Comparison::Lt.apply(x, y) { x } else { y }),
-        BinaryOp::Div => complex::divide,
+        BinaryOp::Div => complex::quotient,
         BinaryOp::Rem => complex::remainder,
         BinaryOp::Pow => complex::power,
         BinaryOp::Atan2 => complex::atan2,
