@@ -20,6 +20,7 @@ impl Source {
 
 /// A place in a file. Lines and columns count from 1.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct FilePosition {
     /// The file's name.
     pub file: Arc<str>,

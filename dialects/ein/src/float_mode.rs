@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 /// The freedom that rewrites have with floats. Each mode allows all that the ones before it do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum FloatMode {
     /// Every operation is rounded as written. Only the order inside one reduction is free.
     Strict,

@@ -52,14 +52,11 @@ impl<'e> Activity<'e> {
     pub fn visit(&mut self, ops: &[Operation]) {
         for op in ops {
             for &result in &op.results {
-                self.producers.entry(result).or_insert_with(|| Operation {
-                    attributes: op.attributes.clone(),
-                    ..Operation::new(
-                        op.name.clone(),
-                        &op.operands[..],
-                        &op.results[..],
-                        &op.location,
-                    )
+                self.producers.entry(result).or_insert_with(|| {
+                    let (operands, results) = (&op.operands[..], &op.results[..]);
+                    let mut bare = Operation::new(op.name.clone(), operands, results, &op.location);
+                    bare.attributes = op.attributes.clone();
+                    bare
                 });
             }
             match op.kind() {

@@ -54,7 +54,7 @@ fn gradient_body(
     inputs: &[Value],
     seeds: Seeds,
 ) -> Result<Region, Diagnostic> {
-    let Region { mut arguments, mut ops } = body;
+    let Region { mut arguments, mut ops, .. } = body;
     let terminator = ops.pop().expect("a prepared function has a body");
     let floats = |values: &[Value]| -> Vec<Term<'_>> {
         emitter.terms(values).into_iter().filter(|term| term.is_float()).collect()
@@ -88,5 +88,5 @@ fn gradient_body(
     let gradients: Vec<Value> = inputs.iter().map(gradient).collect();
     ops.extend(emitter.take_ops());
     ops.push(Operation::new(Builtin::Return, gradients, [], &terminator.location));
-    Ok(Region { arguments, ops })
+    Ok(Region::new(arguments, ops))
 }

@@ -105,7 +105,7 @@ impl Writer<'_> {
         for block in step.blocks {
             let mut ops: Vec<Operation> = block.into_iter().map(|step| self.step(step)).collect();
             ops.push(Operation::new(Plan::Yield, [], [], location));
-            op.regions.push(Region { arguments: Vec::new(), ops });
+            op.regions.push(Region::new([], ops));
         }
         op
     }

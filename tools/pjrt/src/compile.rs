@@ -93,7 +93,7 @@ fn stating_shardings(partitioned: &Partitioned, function: Function<'_>) -> Strin
         call.with_attribute("call_target_name", "runnel"),
         Operation::new(Builtin::Return, given, [], at),
     ];
-    module.add_function("main", Region { arguments, ops }, at);
+    module.add_function("main", Region::new(arguments, ops), at);
     module.to_string()
 }
 

@@ -56,7 +56,7 @@ impl Module {
     ) -> Result<Self> {
         let caller = std::panic::Location::caller();
         let (line, column) = (caller.line() as usize, caller.column() as usize);
-        let position = Some(FilePosition { file: caller.file().into(), line, column });
+        let position = Some(FilePosition::new(caller.file(), line, column));
         let mut ir = runnel_core::Module::new();
         ir.attributes.insert("sym_name", name);
         let location = Location::unknown().with_origin(Arc::new(Origin { name: None, position }));

@@ -56,6 +56,7 @@ impl fmt::Debug for OpName {
 
 /// An op, which owns its regions. A plain clone defines the same values as the original.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Operation {
     /// What the op is.
     pub name: OpName,

@@ -7,6 +7,7 @@ use crate::{Module, Operation, Value};
 
 /// One block of ops, the last of which is its terminator. It may use values from outside.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Region {
     /// The values that the region is called with.
     pub arguments: Vec<Value>,

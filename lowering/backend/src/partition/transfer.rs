@@ -72,7 +72,7 @@ pub(super) fn on_first_partition(
     let types = builder.module().value_types(&op.results);
     let call = op.clone_fresh(builder.module(), &mut ValueMap::new());
     let end = Operation::new(StableHlo::Return, call.results.clone(), [], &op.location);
-    let first = Region { arguments: Vec::new(), ops: vec![call, end] };
+    let first = Region::new([], vec![call, end]);
     let others = builder.region(&[], |builder, _| {
         let mut tokens = op.operands.clone();
         tokens.retain(|&value| *builder.module().value_type(value) == Type::Token);

@@ -48,17 +48,14 @@ impl Copier<'_> {
         ops: impl IntoIterator<Item = &'o Operation>,
     ) -> Region {
         let arguments = self.define(arguments);
-        Region { arguments, ops: ops.into_iter().map(|op| self.op(op)).collect() }
+        Region::new(arguments, ops.into_iter().map(|op| self.op(op)).collect())
     }
 
     fn op(&mut self, op: &Operation) -> Operation {
-        Operation {
-            name: op.name.clone(),
-            operands: op.operands.iter().map(|operand| self.renamed[operand]).collect(),
-            attributes: op.attributes.clone(),
-            regions: op.regions.iter().map(|it| self.region(&it.arguments, &it.ops)).collect(),
-            results: self.define(&op.results),
-            location: op.location.clone(),
-        }
+        let mut copy = Operation::new(op.name.clone(), [], [], &op.location);
+        copy.operands = op.operands.iter().map(|operand| self.renamed[operand]).collect();
+        copy.attributes = op.attributes.clone();
+        copy.regions = op.regions.iter().map(|it| self.region(&it.arguments, &it.ops)).collect();
+        copy.with_results(self.define(&op.results))
     }
 }

@@ -9,7 +9,7 @@ use super::{Emitter, Term, index_type, types, values};
 impl Emitter {
     /// The region that runs `ops` and returns `returned`, without the ops that it does not need.
     pub fn close(&self, arguments: &[Value], ops: Vec<Operation>, returned: &[Value]) -> Region {
-        let mut region = Region { arguments: arguments.to_vec(), ops };
+        let mut region = Region::new(arguments, ops);
         region.ops.push(Operation::new(StableHlo::Return, returned, [], &self.location()));
         region.remove_dead_ops();
         region

@@ -37,7 +37,7 @@ impl Converter<'_> {
     /// Leaves an op as it is, on whole tensors. Checks stay so, for whoever runs the function.
     pub(super) fn keep(&mut self, op: &Operation) -> Lowered {
         let operands = self.joined_operands(op)?;
-        self.emitter.push(Operation { operands, ..op.clone() });
+        self.emitter.push(op.clone().with_operands(operands));
         Ok(Vec::new())
     }
 

@@ -98,7 +98,7 @@ impl<'m> Emitter<'m> {
     pub fn close(&mut self, arguments: Vec<Value>, terminator: Operation) -> Region {
         let mut ops = self.scopes.pop().map(|scope| scope.ops).unwrap_or_default();
         ops.push(terminator);
-        Region { arguments, ops }
+        Region::new(arguments, ops)
     }
 
     /// Appends an op as it is.
@@ -139,7 +139,7 @@ impl<'m> Emitter<'m> {
         let results = if definitions.iter().all(|it| it.inlining == Inlining::Generated) {
             // Making it again where it is needed costs less than keeping it.
             let results = self.fresh(&types);
-            self.push(Operation { results: results.clone(), ..op });
+            self.push(op.with_results(results.clone()));
             results
         } else {
             self.insert(op, types)
@@ -201,7 +201,7 @@ impl<'m> Emitter<'m> {
             return Ok(self.insert(op, types));
         }
         let results = self.fresh(&types);
-        self.push(Operation { results: results.clone(), ..op });
+        self.push(op.with_results(results.clone()));
         Ok(results)
     }
 
@@ -266,7 +266,7 @@ impl<'m> Emitter<'m> {
         let floor = self.scopes.iter().rposition(|scope| scope.runs == Runs::AtMostOnce);
         let depth = op.operands.iter().map(|&operand| self.depth(operand)).chain(floor).max();
         let (depth, results) = (depth.unwrap_or(0), self.fresh(&signature.3));
-        self.push_at(depth, Operation { results: results.clone(), ..op });
+        self.push_at(depth, op.with_results(results.clone()));
         self.scopes[depth].known.insert(signature, results.clone());
         results
     }

@@ -26,7 +26,7 @@ impl Rebuilder<'_> {
         };
         self.emitter.open(runs, &region.arguments);
         let operands = self.splice(region);
-        self.emitter.close(region.arguments.clone(), Operation { operands, ..terminator.clone() })
+        self.emitter.close(region.arguments.clone(), terminator.clone().with_operands(operands))
     }
 
     /// Emits the ops of `region` where the emitter is, and gives what it returns.
@@ -78,8 +78,9 @@ impl Rebuilder<'_> {
     fn kept(&mut self, op: &Operation, operands: Vec<Value>) -> Vec<Value> {
         let runs = if op.is(Ein::While) { Runs::Repeatedly } else { Runs::AtMostOnce };
         let regions = op.regions.iter().map(|region| self.region(region, runs)).collect();
-        let bare = Operation::new(op.name.clone(), operands, op.results.clone(), &op.location);
-        self.emitter.push(Operation { regions, attributes: op.attributes.clone(), ..bare });
+        let mut kept = Operation::new(op.name.clone(), operands, op.results.clone(), &op.location);
+        (kept.attributes, kept.regions) = (op.attributes.clone(), regions);
+        self.emitter.push(kept);
         op.results.clone()
     }
 }

@@ -120,7 +120,7 @@ pub struct Place {
 impl Source {
     fn new(location: &Location) -> Self {
         let place =
-            |FilePosition { file, line, column }| Place { file: (*file).into(), line, column };
+            |FilePosition { file, line, column, .. }| Place { file: (*file).into(), line, column };
         Self {
             place: location.source_line().and_then(|_| location.position()).map(place),
             origin: location.origin().and_then(|origin| origin.position.clone()).map(place),
