@@ -86,3 +86,12 @@ func.func @set_dimension_size() {
   check.expect_eq_const %r, dense<[1, 2]> : tensor<2xi32>
   return
 }
+
+func.func @a_dynamic_type_inside_a_static_function() {
+  %x = stablehlo.constant dense<[[1, 2, 3], [4, 5, 6]]> : tensor<2x3xi32>
+  %hidden = tensor.cast %x : tensor<2x3xi32> to tensor<?x?xi32>
+  %turned = stablehlo.transpose %hidden, dims = [1, 0] : (tensor<?x?xi32>) -> tensor<?x?xi32>
+  %shown = tensor.cast %turned : tensor<?x?xi32> to tensor<3x2xi32>
+  check.expect_eq_const %shown, dense<[[1, 4], [2, 5], [3, 6]]> : tensor<3x2xi32>
+  return
+}

@@ -57,7 +57,8 @@ pub(crate) fn lowering(algebra: &Algebra, options: &Options) -> Result<Vec<Pass>
 }
 
 /// Keeps the entry function and what it calls, and makes their shapes static. The interpreter
-/// follows dynamic shapes itself, and needs static ones only in the signature and for custom calls.
+/// follows shapes that are operands by itself, so it needs this only for dynamic types and custom
+/// calls.
 fn specialize(entry: Function<'_>, options: &Options, extensions: &Extensions) -> Pass {
     let FunctionType { inputs, results } = entry.signature();
     let needed = options.backend != BackendKind::Interpreter
@@ -68,9 +69,10 @@ fn specialize(entry: Function<'_>, options: &Options, extensions: &Extensions) -
     Pass::new("specialize", "Keep one function, with static shapes", move |module| {
         keep_only(module, &name);
         let mut needed = needed;
-        module
-            .body
-            .walk(&mut |op| needed |= call_target(op).and_then(|it| calls.get(it)).is_some());
+        module.body.walk(&mut |op| {
+            needed |= call_target(op).and_then(|it| calls.get(it)).is_some()
+                || op.results.iter().any(|&result| !module.value_type(result).is_static());
+        });
         if needed { runnel_stablehlo::specialize(module, &name, &types) } else { Ok(()) }
     })
 }
