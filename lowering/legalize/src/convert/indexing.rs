@@ -40,7 +40,15 @@ impl Converter<'_> {
             (self.flat(&op.operands[..count]), self.flat(&op.operands[count + 1..]));
         let (indices, combine) =
             (self.real_operand(op, count)?, self.scalar_function(&op.regions[0])?);
-        Ok(scatter::scatter(&mut self.emitter, &inputs, indices, &updates, &slicing, &combine))
+        Ok(scatter::scatter(
+            &mut self.emitter,
+            &inputs,
+            indices,
+            &updates,
+            &slicing,
+            &combine,
+            self.mode,
+        ))
     }
 
     pub(super) fn dynamic_slice(&mut self, op: &Operation) -> Lowered {

@@ -1,12 +1,16 @@
 //! Writing at positions that are data.
 
-use runnel_ein::{Axis, Node, Role, Source, Var, Write};
-use runnel_tensor::ElementType;
+use runnel_ein::{Axis, FloatMode, Node, Role, Source, Var, Write};
+use runnel_tensor::{BinaryOp, ElementType};
 
 use super::gather::{Slicing, clamp_starts, shift};
-use super::{pick, place};
+use super::{pick, place, reducer, working_type};
 use crate::emit::{Emitter, Sketch, Value};
 use crate::scalar_function::ScalarFunction;
+
+/// Widening a stored operand takes two passes over it, and a copy where the update could have been
+/// in place. That is too dear if it has this many elements for each one of the updates.
+const SPARSE: usize = 8;
 
 /// Combines each element of `updates` into its place in `operands`, if that place exists.
 pub(crate) fn scatter(
@@ -16,6 +20,7 @@ pub(crate) fn scatter(
     updates: &[Value],
     slicing: &Slicing,
     combine: &ScalarFunction,
+    mode: FloatMode,
 ) -> Vec<Value> {
     let types: Vec<ElementType> = (0..operands.len()).map(|k| combine.parameter_type(k)).collect();
     let operands: Vec<Value> =
@@ -35,6 +40,17 @@ pub(crate) fn scatter(
     };
     let axes: Vec<Axis> =
         (0..shape.len()).map(|d| Axis { var: Var::axis(d, shape[d]), role: role(d) }).collect();
+    let (elements, terms) = (sizes.iter().product::<usize>(), shape.iter().product::<usize>());
+    let wide = working_type(types[0], mode);
+    if wide != types[0]
+        && !one_slice_each
+        && reducer::combiners(combine).is_some_and(|ops| ops == [BinaryOp::Add])
+        && (emitter.is_generated(operands[0]) || elements / SPARSE < terms)
+    {
+        let add = ScalarFunction::new(&[wide; 2], |graph, x| vec![graph.add(x[0], x[1])]);
+        let sums = scatter(emitter, &operands, indices, updates, slicing, &add, mode);
+        return vec![emitter.convert(sums[0], types[0])];
+    }
     emitter.update(&operands, &axes, |sketch, at| {
         let starts = slicing.starts(sketch, indices, sizes.len(), at);
         let position = slicing.locate(sketch, &starts, at);
