@@ -117,6 +117,9 @@ fn nesting_and_expansion_are_bounded() {
     assert!(error(&format!("#a = {}", "[".repeat(100_000))).contains("nested more than"));
     let doubling: String = (0..60).map(|i| format!("#a{} = [#a{i}, #a{i}]\n", i + 1)).collect();
     assert!(error(&format!("#a0 = 1\n{doubling}")).contains("expands too many"));
+    let (long, uses) = (["1"; 10_000].join(", "), ["#a"; 10_000].join(", "));
+    let text = format!("#a = [{long}]\nmodule attributes {{b = [{uses}]}} {{}}");
+    assert!(error(&text).contains("#a is too long to be used this often"));
     let deep = "\"t.a\"() ({".repeat(63) + &"}) : () -> ()".repeat(63);
     assert_eq!(parse(&registry(), "a.mlir", &deep).unwrap().to_string().lines().count(), 128);
 }

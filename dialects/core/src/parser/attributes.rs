@@ -11,6 +11,10 @@ use super::grammar::Rule;
 use super::{Node, Parser};
 use crate::{Attribute, Attributes, Diagnostic, DialectAttribute, DialectBody, Operation};
 
+/// The uses of aliases may copy this much text, and so much more for each byte of the file.
+const FREE_COPIES: usize = 8 << 20;
+const MOST_COPIES_PER_BYTE: usize = 16;
+
 /// What an alias costs once the aliases in it are expanded.
 #[derive(Clone, Copy, Default)]
 struct Expansion {
@@ -24,6 +28,8 @@ pub(super) struct Aliases<'a> {
     defined: FxHashMap<&'a str, (Attribute, Expansion)>,
     /// The cost of the aliases that were used since the last definition began.
     used: Cell<Expansion>,
+    /// The length of all the text that has been copied for uses of aliases.
+    copied: Cell<usize>,
 }
 
 impl<'a> Parser<'a> {
@@ -170,6 +176,14 @@ impl<'a> Parser<'a> {
         let Some((attribute, expansion)) = self.aliases.defined.get(node.text()) else {
             return Err(self.error_at(node.offset(), format!("{} is not defined", node.text())));
         };
+        // The uses of a constant share its elements.
+        if !matches!(attribute, Attribute::Dense(_)) {
+            self.aliases.copied.update(|bytes| bytes + expansion.bytes);
+        }
+        if self.aliases.copied.get() > FREE_COPIES + MOST_COPIES_PER_BYTE * self.text.len() {
+            let message = format!("{} is too long to be used this often", node.text());
+            return Err(self.error_at(node.offset(), message));
+        }
         let Expansion { bytes, depth } = self.aliases.used.get();
         let bytes = bytes.saturating_add(expansion.bytes);
         self.aliases.used.set(Expansion { bytes, depth: depth.max(expansion.depth) });
