@@ -35,7 +35,9 @@ dist: build
 wheel: build
 	@scripts/set-up wheel
 	rm -f $(WHEELS)/runnel_jax-*.whl
-	cd tools/jax && RUNNEL_PLUGIN=$(BIN)/librunnel_pjrt.so $(VENV)/bin/hatchling build -t wheel -d $(WHEELS)
+	scripts/licences $(WHEELS)/licences
+	cd tools/jax && RUNNEL_PLUGIN=$(BIN)/librunnel_pjrt.so RUNNEL_LICENCES=$(WHEELS)/licences \
+		$(VENV)/bin/hatchling build -t wheel -d $(WHEELS)
 
 test: lint cargo-test lit jax-test manual-test archive-test
 

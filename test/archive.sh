@@ -15,6 +15,7 @@ for file in bash-completion/completions/runnel zsh/site-functions/_runnel-opt \
     fish/vendor_completions.d/runnel.fish doc/runnel/README.md doc/runnel/docs/tutorial.md; do
     test -s "share/$file"
 done
+grep -A 5 '^==== egg ' share/doc/runnel/licences/rust-crates | grep -q Copyright
 
 foreign=$(ldd bin/runnel bin/runnel-opt | grep ' => ' | grep -v " => $root/" |
     grep -Ev '^\s(libc|libm|libdl|librt|libpthread|libgcc_s|libstdc\+\+)\.so' || true)

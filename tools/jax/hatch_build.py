@@ -1,4 +1,4 @@
-"""Puts the plugin, whose path `make wheel` gives in RUNNEL_PLUGIN, into the wheel."""
+"""Puts the plugin and the licences of its parts into the wheel. `make wheel` gives their paths."""
 
 import os
 import platform
@@ -12,6 +12,7 @@ class PluginHook(BuildHookInterface):
         if "RUNNEL_PLUGIN" not in os.environ:
             raise RuntimeError("build the wheel with `make wheel`, at the top of the repository")
         build_data["force_include"][os.environ["RUNNEL_PLUGIN"]] = "runnel_jax/librunnel_pjrt.so"
+        build_data["force_include"][os.environ["RUNNEL_LICENCES"]] = "runnel_jax/licences"
         build_data["pure_python"] = False
         # The plugin uses none of Python's C interface, so it suits every version.
         build_data["tag"] = f"py3-none-linux_{platform.machine()}"
