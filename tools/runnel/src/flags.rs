@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, Command, FromArgMatches};
+use runnel_algebra::Rules;
 use runnel_ein::FloatMode;
 use runnel_exec::{Bytes, MAX_THREADS, RedzoneAllocator, machine_memory};
 
 use crate::{
     BackendKind, ClientOptions, DumpFormat, DumpTarget, Error, Fallback, Options, Result, RuleFile,
 };
-
-const MAX_RULE_FILE_BYTES: usize = 4 << 20;
 
 /// Each value of a flag, with its name and its help.
 type Choices<T> = &'static [(T, &'static str, &'static str)];
@@ -156,7 +155,7 @@ impl Flags {
         base.grid.partitions = self.partitions.unwrap_or(base.grid.partitions);
         for path in &self.rules {
             let (name, bytes) =
-                (path.to_string_lossy(), runnel_io::read(path, MAX_RULE_FILE_BYTES)?);
+                (path.to_string_lossy(), runnel_io::read(path, Rules::MAX_FILE_BYTES)?);
             let text = runnel_core::decode_text(&name, &bytes)?.into_owned();
             if !base.rules.iter().any(|known| known.text == text) {
                 base.rules.push(RuleFile::new(name, text));
