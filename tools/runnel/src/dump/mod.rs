@@ -121,13 +121,14 @@ impl Dump {
 
     fn write(&mut self, suffix: &str, text: &str) -> Result<()> {
         let name = format!("{}.{suffix}", self.prefix);
-        self.files += 1;
         let Some(folder) = self.folder() else {
             let text = text.trim_end();
             return Ok(runnel_io::print(format_args!("// ----- {name} -----\n{text}\n"))?);
         };
         std::fs::create_dir_all(folder).map_err(Error::at(folder))?;
-        Ok(runnel_io::StagedFile::write(&folder.join(name), text.as_bytes())?)
+        runnel_io::StagedFile::write(&folder.join(name), text.as_bytes())?;
+        self.files += 1;
+        Ok(())
     }
 
     /// Writes the page and says where everything is. A compilation that has failed, and so has not
@@ -142,7 +143,7 @@ impl Dump {
                 None => "to get the page as a file, dump to a folder".into(),
             });
         }
-        if let Some(folder) = self.folder() {
+        if let Some(folder) = self.folder().filter(|_| self.files > 0) {
             let files = folder.join(format!("{}.*", self.prefix));
             (self.log)(&format!("wrote {} ({} in all)", files.display(), self.files));
         }

@@ -39,6 +39,7 @@ fn a_full_disk_leaves_every_older_file_as_it_was() {
     ] {
         let outcome = Outcome::of(folder.command("sh", "-c").args([script, RUNNEL]));
         assert!(outcome.status == Some(1) && outcome.stderr.contains(message), "{outcome:?}");
+        assert!(!outcome.stderr.contains("wrote"), "{outcome:?}");
         assert_eq!(folder.list("out"), OLDER);
         assert!(OLDER.iter().all(|name| is_older(&folder, name)));
     }
