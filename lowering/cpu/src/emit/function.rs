@@ -228,7 +228,7 @@ impl Emitter<'_> {
         }
         self.share_loops(&roots, &[])?;
         let stores: Result<Vec<_>> = writes.iter().map(|write| self.prepare_store(write)).collect();
-        stores?.into_iter().for_each(|store| self.store(store));
+        self.store_all(stores?)?;
         if let Some(test) = test {
             let body = self.scopes.close();
             self.scopes.append(format!("scf.if {test} {{\n{body}}}"));

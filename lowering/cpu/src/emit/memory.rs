@@ -5,8 +5,9 @@
 
 use runnel_ein::{Affine, Expr, Load, Node, Range, Source, Write};
 use runnel_tensor::ElementType::{self, Bool, I32, I64, U8};
-use runnel_tensor::{Comparison, Scalar, TensorType};
+use runnel_tensor::{Comparison, Scalar, TensorType, UnaryOp};
 
+use super::scope::Kind;
 use super::{Emitter, Result, Value, list, scalar_type};
 
 /// How the addresses of the lanes relate.
@@ -23,6 +24,7 @@ enum Pattern {
 }
 
 /// Where a load or a store goes.
+#[derive(Clone)]
 struct Access {
     buffer: String,
     memref: String,
@@ -32,6 +34,7 @@ struct Access {
 }
 
 /// A store whose operands have been computed.
+#[derive(Clone)]
 pub(super) struct Store {
     access: Access,
     value: Value,
@@ -171,7 +174,32 @@ impl Emitter<'_> {
         Ok(if value.ty == Bool { self.resize(value, U8) } else { value })
     }
 
-    pub(super) fn store(&mut self, store: Store) {
+    /// Does the stores of one tile. Before AVX-512, a masked store is many times slower than a plain
+    /// one on some processors, so a tile whose masks all hold gets plain ones.
+    pub(super) fn store_all(&mut self, stores: Vec<Store>) -> Result<()> {
+        let mask = |store: &Store| store.guard.filter(|guard| guard.is_vector);
+        let masks = stores.iter().filter_map(mask).filter(|_| !self.processor.has_avx512());
+        let masks: Vec<Value> = masks.collect();
+        let Some(whole) = masks.into_iter().reduce(|x, y| self.elementwise("arith.andi", [x, y]))
+        else {
+            stores.into_iter().for_each(|store| self.store(store));
+            return Ok(());
+        };
+        let left_out = self.unary(UnaryOp::Not, whole)?;
+        let is_partial = self.any(left_out);
+        let [masked, plain] = [true, false].map(|keeps_masks| {
+            self.scopes.open(Kind::Rare);
+            for store in &stores {
+                let guard = store.guard.filter(|guard| keeps_masks || !guard.is_vector);
+                self.store(Store { guard, ..store.clone() });
+            }
+            self.scopes.close()
+        });
+        self.scopes.append(format!("scf.if {is_partial} {{\n{masked}}} else {{\n{plain}}}"));
+        Ok(())
+    }
+
+    fn store(&mut self, store: Store) {
         let Store { access: Access { buffer, memref, pattern, .. }, value, guard } = store;
         let mask = guard.filter(|guard| guard.is_vector);
         let value = self.shaped(value, !matches!(pattern, Pattern::Single(_)));
