@@ -35,7 +35,7 @@ impl StagedFile {
     /// Starts the file `path`, and gives the handle through which to write it. A pipe, a device or
     /// an open descriptor is not replaced, but written at once. `-` is standard output.
     pub fn create(path: &Path) -> Result<(Self, File), FileError> {
-        let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        let target = fs::canonicalize(path).unwrap_or_else(|_| end_of_links(path));
         let mut staged = Self { path: path.into(), target, file: None, draft: None };
         let file = if path.as_os_str() == "-" {
             io::stdout().as_fd().try_clone_to_owned().map(File::from)
@@ -114,6 +114,13 @@ fn drafts() -> tempfile::Builder<'static, 'static> {
     builder
 }
 
+/// Where the symbolic links from `path` lead, although nothing is there yet.
+fn end_of_links(path: &Path) -> PathBuf {
+    const MOST_LINKS: usize = 40;
+    let next = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
+    std::iter::successors(Some(path.into()), next).take(MOST_LINKS).last().unwrap_or_default()
+}
+
 fn is_stream(path: &Path) -> bool {
     DESCRIPTORS.iter().any(|known| path.starts_with(known))
         || fs::metadata(path).is_ok_and(|existing| !existing.is_file())
@@ -166,6 +173,16 @@ mod tests {
         assert!(link.is_symlink());
         assert_eq!(fs::read(&older).unwrap(), b"new");
         assert_eq!(fs::metadata(&older).unwrap().permissions().mode() & 0o777, 0o600);
+    }
+
+    #[test]
+    fn a_link_to_a_file_that_is_still_to_be_made_is_followed() {
+        let folder = tempfile::tempdir().unwrap();
+        let link = folder.path().join("link");
+        std::os::unix::fs::symlink("new", &link).unwrap();
+        StagedFile::write(&link, b"data").unwrap();
+        assert!(link.is_symlink());
+        assert_eq!(fs::read(folder.path().join("new")).unwrap(), b"data");
     }
 
     #[test]
