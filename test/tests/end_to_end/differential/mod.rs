@@ -11,6 +11,7 @@ mod movement;
 mod program;
 mod reduction;
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use rand::seq::IndexedRandom;
@@ -86,12 +87,21 @@ fn try_program(client: &Client, program: &Program, options: &Options) -> Outcome
         }
         [Err(error), _] | [_, Err(error)] => return Outcome::Fails(error),
     };
-    let inputs = program.inputs.iter().cloned().map(Datum::from).collect();
-    let expected = Interpreter::new(module.ir()).wide(true).run("main", inputs);
-    let expected = expected.unwrap_or_else(|error| panic!("{error}\n{}", program.text));
-    for (number, expected) in expected.iter().enumerate() {
-        let expected = expected.tensor().expect("results are tensors");
-        if let Some(fault) = difference(&results[number], expected, program.tolerances[number]) {
+    let interpret = |wide| {
+        let inputs = program.inputs.iter().cloned().map(Datum::from).collect();
+        let expected = Interpreter::new(module.ir()).wide(wide).run("main", inputs);
+        expected.unwrap_or_else(|error| panic!("{error}\n{}", program.text))
+    };
+    let (exact, as_written) = (interpret(true), LazyCell::new(|| interpret(false)));
+    for (number, found) in results.iter().enumerate() {
+        let fault = |expected: &[Datum], tolerance| {
+            difference(found, expected[number].tensor().expect("results are tensors"), tolerance)
+        };
+        // The roundings of a sum of equal terms do not cancel, as the tolerance assumes. Every bit
+        // of such a result may still be what the program says.
+        if let Some(fault) =
+            fault(&exact, program.tolerances[number]).filter(|_| fault(&as_written, 0.0).is_some())
+        {
             return Outcome::Fails(format!("result {number} {fault}"));
         }
     }
