@@ -68,6 +68,23 @@ fn assert_agrees(text: &str) {
 }
 
 #[test]
+fn products_that_are_transposed_or_tall() {
+    for (left, contracted, result) in [("150x512", 0, "512x70"), ("1500x150", 1, "1500x70")] {
+        let details = format!(
+            "{{dot_dimension_numbers = #stablehlo.dot<lhs_contracting_dimensions = [{contracted}], \
+             rhs_contracting_dimensions = [0]>}}"
+        );
+        let [left, result] = [left, result].map(|shape| format!("{shape}xf32"));
+        assert_agrees(&single(
+            "stablehlo.dot_general",
+            &details,
+            &[&left, "150x70xf32"],
+            &[&result],
+        ));
+    }
+}
+
+#[test]
 fn random_bits() {
     for (algorithm, state) in [("THREE_FRY", "2xui64"), ("PHILOX", "3xui64"), ("DEFAULT", "2xui64")]
     {

@@ -15,6 +15,7 @@ use crate::cost::{long_reductions, reduced_vars};
 const VECTORS: [usize; 5] = [1, 2, 3, 4, 8];
 const ROWS: [usize; 10] = [2, 3, 4, 5, 6, 7, 8, 12, 14, 16];
 const FIRST_CACHE: f64 = 32_768.0;
+const CACHE_LINE: usize = 64;
 const LATENCY: f64 = 4.0;
 
 /// More rows than this, a power of two apart, do not fit one set of the first cache.
@@ -28,6 +29,11 @@ const CYCLES_PER_INSTRUCTION: f64 = 30.0;
 
 /// An operand is packed if each element is loaded this often, or else only if it is scattered.
 const REUSE_TO_PACK: f64 = 24.0;
+
+/// A column is copied to a row if each element is loaded this often, and it takes up more of the
+/// cache than this.
+const REUSE_TO_TRANSPOSE: f64 = 64.0;
+const COLUMN_CACHE: usize = 256 << 10;
 
 /// What the lanes of a vector run along.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -175,24 +181,51 @@ impl Model<'_> {
         on_lanes.map(|node| graph.ty(node).bytes()).fold(4, usize::max)
     }
 
-    /// Whether a load reads a packed copy of its operand.
-    pub fn packs(&self, load: Node, choice: &Choice) -> bool {
+    /// How often one run reads each element of a copy of what a load reads, and how often all the
+    /// runs that the copy serves do. It is `None` if there can be no such copy.
+    fn reuse(&self, load: Node) -> Option<[f64; 2]> {
         let (graph, kernel) = (&self.graph, self.kernel);
-        let (Some(lane), Expr::Load(access)) = (self.lane_var(load, choice), &graph[load]) else {
-            return false;
-        };
-        let Source::Operand(operand) = access.source else { return false };
+        let Expr::Load(access) = &graph[load] else { return None };
+        let Source::Operand(operand) = access.source else { return None };
         let elements = graph.evaluations(load);
         let source: f64 = kernel.shapes.of(access.source).iter().map(|&size| size as f64).product();
         let is_direct = access.indices.iter().all(|&index| !reads_data(graph, index));
         let fits = elements <= source
             && 2.0 * elements * access.ty.bytes() as f64 <= kernel.largest_pack as f64;
-        let in_loop = reduced_vars(graph, load);
-        let uses = points(&kernel.formula.vars()) * points(&in_loop) / elements;
+        let uses = points(&kernel.formula.vars()) * points(&reduced_vars(graph, load)) / elements;
         let is_fixed = access.indices.iter().all(|&index| !graph.reads_memory(index));
-        let reuse = uses * if is_fixed { kernel.runs_per_pack[operand] } else { 1.0 };
+        let runs = if is_fixed { kernel.runs_per_pack[operand] } else { 1.0 };
+        (is_direct && fits).then_some([uses, uses * runs])
+    }
+
+    /// Whether a load that serves all the lanes reads a transposed copy of its operand. It does if
+    /// its loop would otherwise walk down columns that the cache cannot keep, as in `a.T @ b`.
+    pub fn transposes(&self, load: Node, choice: &Choice) -> bool {
+        let (graph, in_loop) = (&self.graph, reduced_vars(&self.graph, load));
+        let (Lanes::Axis(_), Some((rows, _)), &[inner]) = (choice.lanes, choice.rows, &in_loop[..])
+        else {
+            return false;
+        };
         let address = self.addresses[&load];
-        let pays = if graph.stride(address, lane) == Some(1) {
+        let step = graph.stride(address, inner).unwrap_or(0).unsigned_abs() as usize;
+        let step = step.saturating_mul(graph.ty(load).bytes());
+        // Rows that lie a multiple of a power of two apart can use only a share of the cache.
+        let room = (1 << step.trailing_zeros().min(16)).max(CACHE_LINE);
+        self.lane_var(load, choice).is_none()
+            && graph.stride(address, rows) == Some(1)
+            && step > CACHE_LINE
+            && inner.extent.saturating_mul(room) > COLUMN_CACHE
+            && self.reuse(load).is_some_and(|[_, reuse]| reuse >= REUSE_TO_TRANSPOSE)
+    }
+
+    /// Whether a load of vectors reads a packed copy of its operand.
+    pub fn packs(&self, load: Node, choice: &Choice) -> bool {
+        let Some(lane) = self.lane_var(load, choice) else { return false };
+        let Some([uses, reuse]) = self.reuse(load) else { return false };
+        let graph = &self.graph;
+        let (elements, in_loop) = (graph.evaluations(load), reduced_vars(graph, load));
+        let address = self.addresses[&load];
+        if graph.stride(address, lane) == Some(1) {
             // Rows that lie far apart compete for the same sets of the cache.
             let step = in_loop.last().and_then(|&var| graph.stride(address, var)).unwrap_or(0);
             let is_spaced = step.unsigned_abs() as usize > 2 * choice.width * choice.vectors;
@@ -202,8 +235,7 @@ impl Model<'_> {
                 && elements >= 4096.0
         } else {
             reuse >= 4.0 && uses >= 2.0
-        };
-        is_direct && fits && pays
+        }
     }
 
     /// The estimated cycles, or `None` if the code would be too long.

@@ -32,16 +32,16 @@ pub fn pack(
     let mut copies = Vec::new();
     let mut replaced = FxHashMap::default();
     for (vars, loads) in layouts(model, choice) {
-        let tiled = |&var: &Var| tile.lanes.filter(|it| it.axis == var).map_or(var, |it| it.tile);
-        let layout: Vec<Var> =
-            vars.iter().map(tiled).chain(tile.lanes.map(|it| it.point)).collect();
+        let lanes = tile.lanes.filter(|split| vars.contains(&split.axis));
+        let tiled = |&var: &Var| lanes.filter(|it| it.axis == var).map_or(var, |it| it.tile);
+        let layout: Vec<Var> = vars.iter().map(tiled).chain(lanes.map(|it| it.point)).collect();
         let shape: Vec<usize> = layout.iter().map(|var| var.extent).collect();
 
         let mut graph = Graph::new();
         let indices = graph.vars(&Var::axes(&shape));
         let mut import = Import::new(source, Verbatim);
         import.bind_all(&layout, &indices);
-        if let Some(split) = tile.lanes {
+        if let Some(split) = lanes {
             let number = layout.iter().position(|&var| var == split.tile).unwrap_or(0);
             import.bind(
                 split.axis,
@@ -75,7 +75,8 @@ fn layouts(model: &Model, choice: &Choice) -> Vec<(Vec<Var>, Vec<Node>)> {
         reductions.find_map(|reduction| reduction.vars.iter().position(|it| it == var))
     };
     let mut groups: Vec<(Vec<Var>, Vec<Node>)> = Vec::new();
-    for (load, _) in model.kernel.formula.loads().filter(|load| model.packs(load.0, choice)) {
+    let is_copied = |&load: &Node| model.packs(load, choice) || model.transposes(load, choice);
+    for load in model.kernel.formula.loads().map(|load| load.0).filter(is_copied) {
         let lane = model.lane_var(load, choice);
         let mut vars = graph.free_vars(load).to_vec();
         vars.sort_by_key(|var| (var.class, Some(*var) == lane, depth(var)));

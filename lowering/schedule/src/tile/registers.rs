@@ -5,7 +5,7 @@ use runnel_tensor::Comparison;
 
 use super::choice::{Choice, Lanes};
 use super::pack::Packed;
-use crate::cost::long_reductions;
+use crate::cost::{PRIVATE_CACHE, long_reductions};
 use crate::position::Position;
 use crate::program::Id;
 
@@ -91,7 +91,7 @@ impl Tile {
     }
 
     /// The loops around the tile. In a product the rows are innermost, so that the vectors which
-    /// one tile loads are still in the cache for the next.
+    /// one tile loads are still in the cache for the next, unless it is tall.
     fn loops(&self, formula: &Formula) -> Vec<Axis> {
         let mut axes = formula.axes().to_vec();
         let position =
@@ -99,7 +99,12 @@ impl Tile {
         if let Some((lanes, rows)) = self.lanes.zip(self.rows)
             && let Some((from, to)) = position(&axes, lanes).zip(position(&axes, rows))
             && to < from
-            && long_reductions(formula).next().is_some()
+            && let Some((node, reduction)) = long_reductions(formula).next()
+            && !is_tall(
+                lanes,
+                rows,
+                reduction.terms().saturating_mul(formula.graph().ty(node).bytes()),
+            )
         {
             axes[to..=from].rotate_right(1);
         }
@@ -110,4 +115,11 @@ impl Tile {
         }
         axes
     }
+}
+
+/// Whether the cache holds all the vectors of a product but not its rows, each of `bytes`. One pass
+/// over the rows is then better than one for each tile of vectors.
+fn is_tall(lanes: Split, rows: Split, bytes: usize) -> bool {
+    lanes.axis.extent.saturating_mul(bytes) <= PRIVATE_CACHE / 3
+        && rows.axis.extent.saturating_mul(bytes) > PRIVATE_CACHE
 }
