@@ -82,6 +82,7 @@ impl Recipe {
             inputs: Vec::new(),
             text: String::new(),
             names: 0,
+            largest: 0,
             depth: 0,
         };
         let mut results: Vec<Value> = Vec::new();
@@ -155,6 +156,8 @@ pub struct Builder {
     pub inputs: Vec<Tensor>,
     text: String,
     names: usize,
+    /// The most elements of a tensor that the current step has made on its way.
+    largest: usize,
     /// The number of regions that are open.
     pub depth: usize,
 }
@@ -169,7 +172,11 @@ impl Builder {
             let suits = |it: &Value| {
                 it.ty.element_count() <= MOST_ELEMENTS && it.bound.is_telling(it.element())
             };
-            if let Some(value) = step(self).filter(suits) {
+            let outer = std::mem::take(&mut self.largest);
+            let value = step(self).filter(suits);
+            // Reducing an empty tensor can give a huge one.
+            let is_small = std::mem::replace(&mut self.largest, outer) <= 100 * MOST_ELEMENTS;
+            if let Some(value) = value.filter(|_| is_small) {
                 self.pool.push(value.clone());
                 return Some(value);
             }
@@ -270,6 +277,7 @@ impl Builder {
     /// A new name.
     pub fn declare(&mut self, ty: TensorType, bound: Bound) -> Value {
         self.names += 1;
+        self.largest = self.largest.max(ty.element_count());
         Value { name: format!("%v{}_", self.names), ty, bound }
     }
 
