@@ -17,6 +17,11 @@
 // MLIR: scf.for
 // MLIR: math.fma {{.*}} : vector<{{[0-9]+}}xf32>
 // HOST: {{subps|addps}}
+
+// Several exponentials take each step together.
+// V3: vroundps
+// V3-NOT: vfmadd
+// V3: vroundps
 // V3: vfmadd{{[0-9]+}}ps {{.*}}ymm
 // V4: vfmadd{{[0-9]+}}ps {{.*}}zmm
 

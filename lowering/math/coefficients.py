@@ -121,6 +121,16 @@ def elementary_fits() -> Iterator[Fit]:
         11,
     )
     yield Fit(
+        "EXP2_ABOVE",
+        "As [`EXP2`], for `0 <= f <= 1`.",
+        lambda f: (2**f - 1) / f,
+        # Rounding adds more error as f grows. At the end the result must round to exactly 2.
+        lambda f: f / (1.5 - 0.8 * f if f < 0.995 else 0.4),
+        (0, 1),
+        5,
+        11,
+    )
+    yield Fit(
         "EXP2_SHORT",
         "As [`EXP2`], for a result that is then rounded to f32.",
         lambda f: (2**f - 1) / f,

@@ -25,4 +25,4 @@ pub use ops::{
     register, routine_of,
 };
 pub use verify::{FormulaError, MAX_DEPTH};
-pub use work::{Work, points};
+pub use work::{POINTS_AT_ONCE, Work, points};

@@ -6,6 +6,10 @@ use runnel_tensor::{BinaryOp, ElementType, UnaryOp};
 
 use crate::{Expr, Formula, Graph, Node, Reducer, Var};
 
+/// How many points of a register tile take turns at the steps of their formula. Fewer would wait
+/// for each step, and more would run out of registers.
+pub const POINTS_AT_ONCE: usize = 4;
+
 /// An estimate of what running a formula once takes, when each node is computed once for each
 /// combination of the variables that it depends on.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -14,6 +14,7 @@ mod reducers;
 mod sharing;
 mod steps;
 mod toolchain;
+mod top;
 
 use runnel_core::{Diagnostic, Module};
 use runnel_ein::FloatMode;

@@ -18,11 +18,15 @@ use crate::{CodegenError, Processor};
 
 /// The emitter has already unrolled, vectorised and hoisted, so only clean-up is left.
 const PASSES: &CStr =
-    c"always-inline,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+    c"always-inline,function(lower-expect,sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
 
-/// This scheduler interleaves the unrolled copies of a formula. The default keeps each whole, and
-/// a long chain, such as that of `exp`, then fills the processor's queues with work that waits.
-const COMMAND_LINE: [&CStr; 2] = [c"runnel", c"-pre-RA-sched=list-ilp"];
+/// The emitter has also put the operations in order. LLVM would undo that to save registers.
+const COMMAND_LINE: [&CStr; 4] = [
+    c"runnel",
+    c"-enable-misched=false",
+    c"-disable-machine-sink",
+    c"-instcombine-code-sinking=false",
+];
 
 const TRIPLE: &CStr = c"x86_64-unknown-linux-gnu";
 

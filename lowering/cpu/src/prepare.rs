@@ -6,7 +6,7 @@ use runnel_ein::{
 };
 use runnel_tensor::Indices;
 
-use crate::{Options, reducers};
+use crate::{Options, reducers, top};
 
 /// A formula that is ready to emit.
 pub struct Kernel {
@@ -59,6 +59,7 @@ pub fn prepare<'a>(
             let fold = reducers::as_fold(graph, *reduction, relaxed);
             graph.build(Expr::Reduce(Box::new(fold)))
         }
+        Expr::Part(whole, part) if let Some(parts) = top::parts(graph, whole, lane) => parts[part],
         Expr::Part(whole, _) if let Some(total) = reducers::across_narrow_lanes(graph, whole) => {
             total
         }

@@ -1,24 +1,19 @@
 //! Each reducer as a fold in index order, which is how one lane of a vector runs it.
 
 use runnel_ein::{Graph, Node, Reducer, Reduction};
-use runnel_math::total_order_key;
 use runnel_tensor::{BinaryOp, Comparison, ElementType, Scalar, UnaryOp};
 
-/// The fold that computes the same parts as `reduction`.
+/// The fold that computes the same parts as `reduction`. A top-k is left for [`crate::top`].
 pub fn as_fold(graph: &mut Graph, reduction: Reduction, relaxed: bool) -> Reduction {
     let (owner, input) = (reduction.vars[0], reduction.inputs[0]);
     let (ty, position_type) = (graph.ty(input), reduction.position_type());
     let identity = |op| Reducer::identity(op, ty).unwrap_or(Scalar::zero(ty));
     let extreme = if reduction.reducer == Reducer::ArgMin { BinaryOp::Min } else { BinaryOp::Max };
     let initial = match reduction.reducer {
-        Reducer::Fold => return reduction,
+        Reducer::Fold | Reducer::TopK(_) => return reduction,
         Reducer::Combine(op) => vec![identity(op)],
         Reducer::Dot => vec![identity(BinaryOp::Add)],
         Reducer::ArgMin | Reducer::ArgMax => vec![identity(extreme), Scalar::zero(position_type)],
-        Reducer::TopK(count) => {
-            [vec![identity(extreme); count], vec![Scalar::from_int(position_type, -1); count]]
-                .concat()
-        }
     };
     let state: Vec<Node> = initial
         .iter()
@@ -33,7 +28,6 @@ pub fn as_fold(graph: &mut Graph, reduction: Reduction, relaxed: bool) -> Reduct
         }
         Reducer::Combine(op) => vec![graph.binary(op, state[0], input)],
         Reducer::Dot => vec![graph.fma(input, reduction.inputs[1], state[0])],
-        Reducer::TopK(_) => insert_in_order(graph, &state, input, position),
         _ => {
             let wins = beats(graph, extreme, state[0], input);
             vec![graph.select(wins, input, state[0]), graph.select(wins, position, state[1])]
@@ -75,31 +69,4 @@ fn beats(graph: &mut Graph, op: BinaryOp, best: Node, value: Node) -> Node {
     let yields = graph.unary(UnaryOp::Not, stays);
     let is_number = graph.compare(Comparison::Eq, best, best);
     graph.and(is_number, yields)
-}
-
-/// The greatest values and their positions, after one more. A negative position marks a free
-/// place. Most values are under the last one kept, and cost one comparison.
-fn insert_in_order(graph: &mut Graph, state: &[Node], value: Node, position: Node) -> Vec<Node> {
-    let (values, positions) = state.split_at(state.len() / 2);
-    let too_small = graph.compare(Comparison::Lt, value, values[values.len() - 1]);
-    let may_enter = graph.unary(UnaryOp::Not, too_small);
-    let (key, zero) = (total_order_key(graph, value), graph.int(graph.ty(position), 0));
-    let mut goes_before = Vec::new();
-    for (&kept, &at) in values.iter().zip(positions) {
-        let kept = total_order_key(graph, kept);
-        let greater = graph.compare(Comparison::Gt, key, kept);
-        let is_free = graph.compare(Comparison::Lt, at, zero);
-        goes_before.push(graph.or(greater, is_free));
-    }
-    let mut next = Vec::with_capacity(state.len());
-    for (list, new) in [(values, value), (positions, position)] {
-        for (place, &old) in list.iter().enumerate() {
-            let mut entry = graph.select(goes_before[place], new, old);
-            if let Some(above) = place.checked_sub(1) {
-                entry = graph.select(goes_before[above], list[above], entry);
-            }
-            next.push(graph.branch(may_enter, entry, old));
-        }
-    }
-    next
 }

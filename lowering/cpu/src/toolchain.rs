@@ -3,7 +3,7 @@
 //! Setting them up takes longer than compiling a small kernel. What they have compiled before has
 //! no effect on the code that they make.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use crate::llvm::Machine;
 use crate::mlir::Session;
@@ -31,7 +31,7 @@ impl Toolchain {
         text: usize,
         work: impl FnOnce(&Self) -> Result<T, CodegenError>,
     ) -> Result<T, CodegenError> {
-        let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle = || runnel_exec::lock(&IDLE);
         let found = idle().extract_if(.., |it| it.processor == *processor).next();
         let mut toolchain = found.map_or_else(|| Self::new(processor), Ok)?;
         let outcome = work(&toolchain)?;

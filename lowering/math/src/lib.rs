@@ -25,7 +25,8 @@ mod narrow;
 mod order;
 mod pair;
 pub mod real;
+mod sign;
 mod value;
 
 pub use expand::{Options, expand, is_native};
-pub use order::total_order_key;
+pub use order::{from_total_order_key, total_order_key};

@@ -7,6 +7,7 @@ use runnel_ein::{Expr, Graph, Node};
 use runnel_tensor::{BinaryOp, Comparison, ElementType, FloatFormat, Scalar, UnaryOp};
 
 use crate::expand::{Options, expansion};
+use crate::sign::Side;
 
 /// A list of numbers for each of f32 and f64.
 pub(crate) struct Table {
@@ -223,6 +224,12 @@ impl<'a> Value<'a> {
     /// argument again. It leaves a fused one alone.
     pub(crate) fn exp_of_product(self, factor: impl Operand<'a>) -> Self {
         self.fma(factor, 0.0).exp()
+    }
+
+    /// Lets a formula leave out a test. It must give the same bits as with the test, because another
+    /// copy of this value may be loaded, and have no form to show.
+    pub(crate) fn side(self) -> Option<Side> {
+        Side::of(&self.builder.graph.borrow(), self.node)
     }
 
     pub(crate) fn is_nan(self) -> Self {

@@ -155,7 +155,7 @@ impl Emitter<'_> {
             self.scopes.bind(axis.var, &[index]);
         }
         let roots: Vec<Node> = writes.iter().map(|write| write.value).collect();
-        self.share_loops(&roots, &[])?;
+        self.share_loops(&roots)?;
         let values =
             roots.iter().map(|&root| self.stored_value(root)).collect::<Result<Vec<_>>>()?;
         self.scopes.append(format!("linalg.yield {} : {}", list(&values), self.types_of(&values)));
@@ -209,15 +209,14 @@ impl Emitter<'_> {
         Ok(tasks)
     }
 
-    /// The writes at one point of the loops. If each has a guard and there is a loop to save, they
+    /// The writes at one point of the loops. If each has a guard and there is work to save, they
     /// are skipped together when no guard holds.
     fn tile(&mut self, writes: &[Write]) -> Result<()> {
         self.write_level = self.scopes.level();
         let roots: Vec<Node> = writes.iter().flat_map(Write::nodes).collect();
         let guards: Option<Vec<Node>> = writes.iter().map(|write| write.guard).collect();
         let needed = self.graph.reachable(writes.iter().map(|write| write.value));
-        let is_heavy = needed.iter().map(|&node| self.graph.cost(node)).sum::<f64>()
-            > 6.0 * writes.len() as f64;
+        let is_heavy = needed.iter().map(|&node| self.graph.cost(node)).sum::<f64>() > 6.0;
         let any_guard = guards
             .filter(|_| is_heavy)
             .and_then(|it| it.into_iter().reduce(|x, y| self.graph.or(x, y)));
@@ -226,7 +225,8 @@ impl Emitter<'_> {
         if test.is_some() {
             self.scopes.open(Kind::Rare);
         }
-        self.share_loops(&roots, &[])?;
+        self.share_loops(&roots)?;
+        self.interleave(writes.iter().map(|write| std::slice::from_ref(&write.value)))?;
         let stores: Result<Vec<_>> = writes.iter().map(|write| self.prepare_store(write)).collect();
         self.store_all(stores?)?;
         if let Some(test) = test {

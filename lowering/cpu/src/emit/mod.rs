@@ -10,6 +10,7 @@ mod function;
 mod index;
 mod intrinsics;
 mod memory;
+mod order;
 mod outline;
 mod reduction;
 mod scope;
@@ -105,6 +106,10 @@ impl Emitter<'_> {
         let floor = if self.graph.reads_result(node) { self.write_level } else { 0 };
         let bindings = self.graph.free_vars(node).iter().filter_map(|&v| self.scopes.binding(v));
         bindings.map(|binding| binding.0).fold(floor, usize::max)
+    }
+
+    fn is_known(&self, node: Node) -> bool {
+        self.scopes.known(self.level_of(node), node).is_some()
     }
 
     /// Whether a node has a value for each lane.

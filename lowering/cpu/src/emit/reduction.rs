@@ -1,18 +1,19 @@
 //! Folds, reductions across lanes, and rarely taken branches.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use runnel_ein::{Expr, Node, Reducer, Reduction, Var, recurse};
-use runnel_tensor::BinaryOp;
+use runnel_ein::{Expr, Graph, Node, Reducer, Reduction, Var, recurse};
 use runnel_tensor::ElementType::{Bool, I64};
-use rustc_hash::{FxHashMap, FxHashSet};
+use runnel_tensor::{BinaryOp, Scalar};
+use rustc_hash::FxHashMap;
 
 use super::scope::Kind;
 use super::{Emitter, Result, Unsupported, Value, list};
 
 /// Folds that can share one loop have equal keys. The first field counts the folds that must
-/// finish before them.
-type LoopKey = (usize, usize, Vec<Var>, Option<[Node; 2]>);
+/// finish before them. Then come their level, and whether their states are vectors.
+type LoopKey = (usize, usize, bool, Vec<Var>, Option<[Node; 2]>);
 
 impl Emitter<'_> {
     /// The parts of a reduction's final state.
@@ -33,12 +34,11 @@ impl Emitter<'_> {
     }
 
     /// Computes the folds under `roots` that can run here, with as few loops as they allow.
-    /// `hidden` holds the variables that mean something else under the roots than here.
-    pub(super) fn share_loops(&mut self, roots: &[Node], hidden: &[Var]) -> Result<()> {
+    pub(super) fn share_loops(&mut self, roots: &[Node]) -> Result<()> {
         let mut found = Vec::new();
         let mut ranks = FxHashMap::default();
         for &root in roots {
-            self.find_folds(root, hidden, &mut ranks, &mut found);
+            self.find_folds(root, &[], &mut ranks, &mut found);
         }
         found.sort();
         found.dedup();
@@ -48,7 +48,8 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    /// Returns the length of the longest chain of the folds found under `node`.
+    /// Returns the length of the longest chain of the folds found under `node`. `hidden` holds the
+    /// variables that mean something else there than here.
     fn find_folds(
         &self,
         node: Node,
@@ -61,7 +62,7 @@ impl Emitter<'_> {
         if let Some(&rank) = ranks.get(&(node, is_ready)) {
             return rank;
         }
-        if is_ready && self.scopes.known(self.level_of(node), node).is_some() {
+        if is_ready && self.is_known(node) {
             return 0;
         }
         let mut hidden = hidden.to_vec();
@@ -69,6 +70,7 @@ impl Emitter<'_> {
             Expr::Branch(condition, _, usual) => [*condition, *usual][..].into(),
             Expr::Reduce(reduction) if reduction.reducer == Reducer::Fold => {
                 hidden.extend(&reduction.vars);
+                hidden.push(reduction.vars[0].state());
                 self.graph[node].operands()
             }
             other => other.operands(),
@@ -79,10 +81,8 @@ impl Emitter<'_> {
             && reduction.reducer == Reducer::Fold
             && is_ready
         {
-            found.push((
-                (rank, self.level_of(node), reduction.vars.clone(), reduction.window),
-                node,
-            ));
+            let (level, is_vector) = (self.level_of(node), self.varies_by_lane(node));
+            found.push(((rank, level, is_vector, reduction.vars.clone(), reduction.window), node));
             rank += 1;
         }
         ranks.insert((node, is_ready), rank);
@@ -145,31 +145,29 @@ impl Emitter<'_> {
         Ok(results)
     }
 
-    /// The next state of each fold.
+    /// The next state of each fold. Their states are numbered as parts of one.
     fn step(&mut self, folds: &[Reduction], state: &[Value]) -> Result<Vec<Value>> {
-        let owner = folds[0].vars[0].state();
-        let nexts = folds.iter().map(|fold| &fold.inputs[fold.parts()..]);
-        self.share_loops(&nexts.clone().flatten().copied().collect::<Vec<_>>(), &[owner])?;
-        let mut results = Vec::with_capacity(state.len());
-        for next in nexts {
-            let own = &state[results.len()..][..next.len()];
-            self.scopes.open(Kind::State);
-            let own: Vec<Value> = own.iter().map(|part| part.at(self.scopes.level())).collect();
-            self.scopes.bind(owner, &own);
-            self.share_branches(next, owner)?;
-            for (&part, old) in next.iter().zip(&own) {
-                let part = self.value(part)?;
-                results.push(self.shaped(part, old.is_vector));
-            }
-            let text = self.scopes.close();
-            self.scopes.append(text.trim_end());
+        let owner = folds[0].vars[0];
+        self.scopes.bind(owner.state(), state);
+        let (mut nexts, mut first) = (Vec::new(), 0);
+        for fold in folds {
+            nexts.push(renumber(&mut self.graph, &fold.inputs[fold.parts()..], owner, first));
+            first += fold.parts();
         }
-        Ok(results)
+        let parts = nexts.concat();
+        self.share_loops(&parts)?;
+        self.interleave(nexts.iter().map(Vec::as_slice))?;
+        let next = parts.into_iter().zip(state);
+        next.map(|(part, old)| self.value(part).map(|new| self.shaped(new, old.is_vector)))
+            .collect()
     }
 
     /// Combines the lanes of a node in a balanced tree.
     fn across_lanes(&mut self, op: BinaryOp, node: Node) -> Result<Value> {
         let lanes = self.value(node)?;
+        if (op, lanes.ty) == (BinaryOp::Or, Bool) {
+            return Ok(self.any(lanes));
+        }
         let mut total = self.shaped(lanes, true);
         let mut distance = self.lane.extent / 2;
         while distance > 0 {
@@ -185,27 +183,6 @@ impl Emitter<'_> {
         ))
     }
 
-    /// Computes the outermost branches under `nodes` that depend on `state`, with one test for
-    /// each condition.
-    fn share_branches(&mut self, nodes: &[Node], state: Var) -> Result<()> {
-        let mut branches = Vec::new();
-        let mut seen = FxHashSet::default();
-        let mut pending = nodes.to_vec();
-        while let Some(node) = pending.pop() {
-            match self.graph[node] {
-                _ if !self.graph.depends_on(node, state) || !seen.insert(node) => {}
-                Expr::Branch(condition, ..) => branches.push((condition, node)),
-                Expr::Reduce(_) => {}
-                ref other => pending.extend(other.operands()),
-            }
-        }
-        branches.sort();
-        for group in branches.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1) {
-            self.branches(&group.iter().map(|branch| branch.1).collect::<Vec<_>>())?;
-        }
-        Ok(())
-    }
-
     /// Computes branches that have the same condition.
     pub(super) fn branches(&mut self, nodes: &[Node]) -> Result<Vec<Value>> {
         let level = nodes.iter().map(|&node| self.level_of(node)).max().unwrap_or(0);
@@ -217,12 +194,17 @@ impl Emitter<'_> {
             let value = self.value(operands[2])?;
             usual.push(self.shaped(value, self.varies_by_lane(node)));
         }
-        let needed = self.any(condition);
+        let operands_of_test = [self.any(condition), self.constant(Scalar::from_bool(false))];
+        // The hint keeps the spills and the jumps off the usual path.
+        let needed = self.elementwise("llvm.intr.expect", operands_of_test);
         self.scopes.open(Kind::Rare);
         let mut chosen = Vec::new();
         for (operands, &usual) in operands.iter().zip(&usual) {
             let rare = self.rare_value(operands[1])?;
-            chosen.push(self.select(condition, rare, usual));
+            chosen.push(match condition.is_vector {
+                true => self.select(condition, rare, usual),
+                false => self.shaped(rare, usual.is_vector),
+            });
         }
         let body = self.close_with(&chosen);
         let (results, types) = (self.names_like(&usual), self.types_of(&usual));
@@ -264,4 +246,23 @@ impl Emitter<'_> {
         let reduction = self.graph.as_reduction(node).cloned();
         reduction.ok_or_else(|| Unsupported("a part of what is not a reduction".into()))
     }
+}
+
+/// `roots`, with the parts of the state of the fold over `owner` numbered from `first`.
+fn renumber(graph: &mut Graph, roots: &[Node], owner: Var, first: usize) -> Vec<Node> {
+    let (mut affected, mut pending) = (BTreeSet::new(), roots.to_vec());
+    while let Some(node) = pending.pop() {
+        if graph.depends_on(node, owner.state()) && affected.insert(node) {
+            pending.extend(graph[node].operands());
+        }
+    }
+    let mut moved = FxHashMap::default();
+    for node in affected {
+        let expr = match graph[node] {
+            Expr::State(owner, part, ty) => Expr::State(owner, first + part, ty),
+            ref other => other.map_operands(|it| moved.get(&it).copied().unwrap_or(it)),
+        };
+        moved.insert(node, graph.build(expr));
+    }
+    roots.iter().map(|root| *moved.get(root).unwrap_or(root)).collect()
 }

@@ -43,8 +43,6 @@ impl fmt::Display for Value {
 pub enum Kind {
     /// The body of a function or a loop.
     Loop,
-    /// No region of its own: it only keeps apart the states of folds that share a loop.
-    State,
     /// Code that may be skipped, and so takes in everything that only it needs.
     Rare,
 }

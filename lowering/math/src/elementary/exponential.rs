@@ -6,7 +6,7 @@ use runnel_tensor::UnaryOp;
 
 use super::exact::power_of_two;
 use crate::Options;
-use crate::coefficients::{EXP, EXP2, EXP2_SHORT, EXPM1, LN_2};
+use crate::coefficients::{EXP, EXP2, EXP2_ABOVE, EXP2_SHORT, EXPM1, LN_2};
 use crate::pair::Pair;
 use crate::value::{Table, Value};
 
@@ -87,7 +87,16 @@ pub(crate) fn closer_exp(x: Value, options: Options) -> Value {
 }
 
 pub(crate) fn exp2(x: Value, options: Options) -> Value {
-    exp2_with(x, options, &EXP2)
+    if !options.relaxed || options.native_scale {
+        return exp2_with(x, options, &EXP2);
+    }
+    // When rounded down, the two bounds are the exponents that stand for zero and infinity.
+    let bias = f64::from(x.format().bias);
+    let is_negative = x.side().is_some_and(|side| side.is_negative);
+    let x = if is_negative { x.at_least(-bias) } else { x.clamp(-bias, bias + 1.0) };
+    let n = x.floor();
+    let f = x - n;
+    f.fma(f.polynomial(&EXP2_ABOVE), 1.0) * power_of_two(n)
 }
 
 /// `2^x` in f64, with only enough digits for an f32.

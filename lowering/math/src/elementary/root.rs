@@ -4,6 +4,7 @@ use runnel_tensor::UnaryOp;
 
 use crate::Options;
 use crate::pair::Pair;
+use crate::sign::Side;
 use crate::value::Value;
 
 /// `(1 - e)^(-1/2) = 1 + e P(e)`. The second term stands in for most of the fourth, `35/128 e³`,
@@ -23,11 +24,14 @@ pub(crate) fn rsqrt(x: Value, options: Options) -> Value {
         let estimate = x.unary(UnaryOp::RsqrtEstimate);
         refine(estimate, (-(x * estimate)).fma(estimate, 1.0), terms)
     };
+    let is_clear_of_subnormals = |side: Side| !side.is_negative && side.margin >= x.least_normal();
     if !options.relaxed {
         let root = -Pair::product(x, quotient);
         refine(quotient, root.low.fma(quotient, root.high.fma(quotient, 1.0)), 1)
     } else if options.native_scale {
         refined(x.by_type(1, 3))
+    } else if x.is_single() && x.side().is_some_and(is_clear_of_subnormals) {
+        refined(2)
     } else if x.is_single() {
         refined(2).unless_rarely(x.lt(x.least_normal()), quotient)
     } else {

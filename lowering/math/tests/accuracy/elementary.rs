@@ -1,5 +1,6 @@
 //! The transcendental operations of `ein`, against correctly rounded f64 results.
 
+use runnel_ein::Graph;
 use runnel_math::Options;
 use runnel_tensor::ElementType::{self, F32, F64};
 use runnel_tensor::{BinaryOp, Scalar, UnaryOp};
@@ -146,6 +147,8 @@ fn round_results_are_exact() {
     let exact = [
         (Exp, 0.0, 1.0),
         (Exp2, -3.0, 0.125),
+        (Exp2, -1e-20, 1.0),
+        (Exp2, -126.0, f32::MIN_POSITIVE.into()),
         (Log, 1.0, 0.0),
         (Cos, 0.0, 1.0),
         (Tanh, 30.0, 1.0),
@@ -165,7 +168,47 @@ fn round_results_are_exact() {
 }
 
 #[test]
+fn exp2_is_finite_up_to_its_overflow() {
+    for (ty, options) in cases() {
+        let (below, edge) = if ty == F32 {
+            (128f32.next_down().into(), 128.0)
+        } else {
+            (1024f64.next_down(), 1024.0)
+        };
+        let formula = unary(UnaryOp::Exp2, ty, options);
+        let [greatest, beyond] = [below, edge].map(|x| formula.call(&[Scalar::from_f64(ty, x)])[0]);
+        assert!(ulps(greatest, pxfm::f_exp2(below)) <= 2.0, "{greatest:?} with {options:?}");
+        assert_eq!(beyond.to_f64(), f64::INFINITY);
+    }
+}
+
+/// A copy of an argument that has been stored shows no sign, and must still give the same result.
+#[test]
+fn an_argument_whose_sign_is_known_gives_the_same_bits() {
+    let options = TARGETS[1];
+    for (op, offset) in [(UnaryOp::Exp2, -0.25), (UnaryOp::Rsqrt, 1e-30)] {
+        let argument = |graph: &mut Graph, x| {
+            let [scale, offset] = [f64::signum(offset), offset].map(|it| graph.float(F32, it));
+            let square = graph.mul(x, x);
+            graph.fma(square, scale, offset)
+        };
+        let stored = Formula::new(F32, options, |graph, [x, ..]| vec![argument(graph, x)]);
+        let fused = Formula::new(F32, options, |graph, [x, ..]| {
+            let argument = argument(graph, x);
+            vec![graph.unary(op, argument)]
+        });
+        let plain = unary(op, F32, options);
+        for x in [0.0, 1e-22, 0.3, 11.2, 11.25, 11.3, 1e19, 1e30, f64::INFINITY] {
+            let x = [Scalar::from_f64(F32, x)];
+            assert_eq!(fused.call(&x), plain.call(&stored.call(&x)), "{op:?} for {x:?}");
+        }
+    }
+}
+
+#[test]
 fn the_hottest_formulas_stay_short() {
+    // Each of its two bounds is a comparison and a select, which make one instruction.
+    assert_eq!(unary(UnaryOp::Exp2, F32, TARGETS[1]).usual_steps(), 14);
     assert_eq!(unary(UnaryOp::Exp2, F32, TARGETS[0]).usual_steps(), 8);
     // One of these is the error that the test adds to the estimate.
     assert_eq!(unary(UnaryOp::Rsqrt, F32, TARGETS[0]).usual_steps(), 9);

@@ -4,6 +4,7 @@
 mod choice;
 mod grid;
 mod pack;
+mod price;
 mod reduction;
 mod registers;
 mod split;
