@@ -6,8 +6,8 @@ use runnel_tensor::{BinaryOp, Indices, Scalar, UnaryOp};
 
 use crate::cost::{SHORT_REDUCTION, reduced_vars};
 
-/// A divisor that serves at least this many quotients is inverted once.
-const REUSED_DIVISOR: f64 = 16.0;
+/// A factor or a divisor that serves at least this many results is inverted or scaled once.
+const LEAST_REUSE: f64 = 16.0;
 
 /// The most nodes that writing out one reduction may add.
 const MOST_WRITTEN_OUT: usize = 400;
@@ -49,6 +49,12 @@ pub fn relax(formula: &Formula) -> Formula {
     fuse_products(&cheaper)
 }
 
+/// Whether each value of `factor` serves many of `x`, so that work on it is all but free.
+fn is_shared(graph: &Graph, factor: Node, x: Node) -> bool {
+    let is_data = graph.as_constant(factor).is_none() && !graph.reads_result(factor);
+    is_data && graph.evaluations(x) >= LEAST_REUSE * graph.evaluations(factor)
+}
+
 fn multiply_by_reciprocal(graph: &mut Graph, x: Node, divisor: Node) -> Option<Node> {
     let ty = graph.ty(x);
     let pays = match graph.as_constant(divisor) {
@@ -56,10 +62,9 @@ fn multiply_by_reciprocal(graph: &mut Graph, x: Node, divisor: Node) -> Option<N
             is_normal(constant) && is_normal(Scalar::from_f64(ty, constant.to_f64().recip()))
         }
         // Outside a reduction the quotient itself is seen, and `x / x` should be exactly one.
-        None if reduced_vars(graph, x).is_empty() => false,
-        None => graph.evaluations(x) >= REUSED_DIVISOR * graph.evaluations(divisor),
+        None => !reduced_vars(graph, x).is_empty() && is_shared(graph, divisor, x),
     };
-    (pays && matches!(ty, F32 | F64) && !graph.reads_result(divisor)).then(|| {
+    (pays && matches!(ty, F32 | F64)).then(|| {
         let one = graph.float(ty, 1.0);
         let reciprocal = graph.div(one, divisor);
         graph.mul(x, reciprocal)
@@ -72,6 +77,8 @@ fn exp_as_exp2(graph: &mut Graph, mut x: Node) -> Option<Node> {
     let ty = graph.ty(x);
     let mut scale = std::f64::consts::LOG2_E;
     let mut is_rounded = false;
+    // A factor or a divisor that many arguments share, such as a length scale.
+    let mut shared = None;
     loop {
         (x, scale) = match graph[x] {
             Expr::Unary(UnaryOp::Neg, inner) => (inner, -scale),
@@ -80,6 +87,18 @@ fn exp_as_exp2(graph: &mut Graph, mut x: Node) -> Option<Node> {
             {
                 is_rounded = true;
                 (inner, scale * c.to_f64())
+            }
+            Expr::Binary(op @ (BinaryOp::Mul | BinaryOp::Div), inner, other)
+                if shared.is_none() && is_shared(graph, other, inner) =>
+            {
+                (shared, is_rounded) = (Some((op, other)), true);
+                (inner, scale)
+            }
+            Expr::Binary(BinaryOp::Mul, other, inner)
+                if shared.is_none() && is_shared(graph, other, inner) =>
+            {
+                (shared, is_rounded) = (Some((BinaryOp::Mul, other)), true);
+                (inner, scale)
             }
             _ => break,
         };
@@ -93,6 +112,7 @@ fn exp_as_exp2(graph: &mut Graph, mut x: Node) -> Option<Node> {
     let scale = Scalar::from_f64(ty, scale);
     (is_rounded && matches!(ty, F32 | F64) && is_normal(scale)).then(|| {
         let scale = graph.constant(scale);
+        let scale = shared.map_or(scale, |(op, other)| graph.binary(op, scale, other));
         let scaled = graph.mul(x, scale);
         graph.unary(UnaryOp::Exp2, scaled)
     })
