@@ -8,6 +8,7 @@ mod custom_calls;
 mod differential;
 mod faults;
 mod gradients;
+mod hard_inputs;
 #[path = "../../../examples/kernels/tests/run.rs"]
 mod kernels_example;
 mod lowering;

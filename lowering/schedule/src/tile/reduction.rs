@@ -5,12 +5,13 @@ use runnel_tensor::{BinaryOp, Comparison, ElementType};
 
 use crate::cost::SHORT_REDUCTION;
 
-/// The most terms of one running sum. Its error grows with their number.
+/// The terms of one block. A sum of up to twice as many is left whole. The roundings of equal terms
+/// do not cancel, so the error grows in proportion. A product gets longer blocks for its speed.
 fn longest_run(reduction: &Reduction, ty: ElementType) -> usize {
     match (ty, reduction.reducer) {
         (ElementType::F64, _) => 4096,
         (_, Reducer::Dot) => 512,
-        _ => 256,
+        _ => 32,
     }
 }
 

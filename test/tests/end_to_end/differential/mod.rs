@@ -11,7 +11,6 @@ mod movement;
 mod program;
 mod reduction;
 
-use std::cell::LazyCell;
 use std::ops::Range;
 
 use rand::seq::IndexedRandom;
@@ -87,21 +86,12 @@ fn try_program(client: &Client, program: &Program, options: &Options) -> Outcome
         }
         [Err(error), _] | [_, Err(error)] => return Outcome::Fails(error),
     };
-    let interpret = |wide| {
-        let inputs = program.inputs.iter().cloned().map(Datum::from).collect();
-        let expected = Interpreter::new(module.ir()).wide(wide).run("main", inputs);
-        expected.unwrap_or_else(|error| panic!("{error}\n{}", program.text))
-    };
-    let (exact, as_written) = (interpret(true), LazyCell::new(|| interpret(false)));
+    let inputs = program.inputs.iter().cloned().map(Datum::from).collect();
+    let exact = Interpreter::new(module.ir()).wide(true).run("main", inputs);
+    let exact = exact.unwrap_or_else(|error| panic!("{error}\n{}", program.text));
     for (number, found) in results.iter().enumerate() {
-        let fault = |expected: &[Datum], tolerance| {
-            difference(found, expected[number].tensor().expect("results are tensors"), tolerance)
-        };
-        // The roundings of a sum of equal terms do not cancel, as the tolerance assumes. Every bit
-        // of such a result may still be what the program says.
-        if let Some(fault) =
-            fault(&exact, program.tolerances[number]).filter(|_| fault(&as_written, 0.0).is_some())
-        {
+        let expected = exact[number].tensor().expect("results are tensors");
+        if let Some(fault) = difference(found, expected, program.tolerances[number]) {
             return Outcome::Fails(format!("result {number} {fault}"));
         }
     }
