@@ -21,9 +21,10 @@ const PASSES: &CStr =
     c"always-inline,function(lower-expect,sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
 
 /// The emitter has also put the operations in order. LLVM would undo that to save registers.
-const COMMAND_LINE: [&CStr; 4] = [
+const COMMAND_LINE: [&CStr; 5] = [
     c"runnel",
     c"-enable-misched=false",
+    c"-disable-post-ra",
     c"-disable-machine-sink",
     c"-instcombine-code-sinking=false",
 ];

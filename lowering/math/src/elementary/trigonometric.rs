@@ -1,6 +1,6 @@
 //! Sine, cosine and tangent, from `|x| = n pi/2 + r` with `|r| <= pi/4`.
 
-use std::f64::consts::FRAC_2_PI;
+use std::f64::consts::{FRAC_2_PI, FRAC_PI_2};
 
 use runnel_tensor::ElementType::{F64, I32};
 
@@ -39,21 +39,42 @@ impl<'a> Reduced<'a> {
         Self { quarters: n.bits, rest, precise }
     }
 
+    /// Multiplies an f32 by `2/pi` in f64, half a chunk at a time, which keeps each product exact.
+    fn huge_single(size: Value<'a>, precise: bool) -> Self {
+        let (wide, bits) = (size.convert(F64), CHUNK_BITS / 2);
+        let halves = TWO_OVER_PI[..4].iter().flat_map(|it| [it >> bits, it % (1 << bits)]);
+        let (mut quarters, mut fraction) = (wide.constant(0.0), wide.constant(0.0));
+        for (half, place) in halves.zip(1..) {
+            let factor = half as f64 * 2f64.powi(-bits * place);
+            let greatest = f64::from(f32::MAX) * factor;
+            fraction = wide.fma(factor, fraction);
+            if greatest > 1e-3 {
+                (quarters, fraction) = (quarters + fraction.round(), fraction - fraction.round());
+            }
+            if greatest > 1e3 {
+                quarters = (quarters * 0.25).round().fma(-4.0, quarters);
+            }
+        }
+        let rest = fraction * FRAC_PI_2;
+        let high = rest.convert(size.ty());
+        let rest = Pair { high, low: (rest - high.convert(F64)).convert(size.ty()) };
+        Self { quarters: Whole::nearest(quarters.convert(size.ty()), 1.0).bits, rest, precise }
+    }
+
     /// Payne and Hanek's reduction: multiplies by only those bits of `2/pi` that reach the last
     /// whole turn or the fraction. Selects take the place of a table.
-    fn huge(size: Value<'a>, precise: bool) -> Self {
-        let (format, wide) = (size.format(), size.convert(F64));
-        let exponent =
-            (wide.bits() >> wide.format().mantissa_bits).convert(I32) - wide.format().bias;
+    fn huge_double(size: Value<'a>, precise: bool) -> Self {
+        let format = size.format();
+        let exponent = (size.bits() >> format.mantissa_bits).convert(I32) - format.bias;
         // Over 2^(48 (group - 1)) the angle is a multiple of four, so earlier chunks add whole turns.
         let offset = CHUNK_BITS - format.mantissa_bits as i32 - 2;
         let group =
             ((exponent + offset).convert(F64) / f64::from(CHUNK_BITS)).floor().at_least(0.0);
         let groups = ((format.bias + offset) / CHUNK_BITS + 1) as usize;
-        let mut scaled = wide * power_of_two((1.0 - group) * CHUNK_BITS);
+        let mut scaled = size * power_of_two((1.0 - group) * CHUNK_BITS);
 
-        let (mut quarters, mut fraction) = (wide.constant(0.0), Pair::exact(wide.constant(0.0)));
-        for chunk in chunks_from(group, groups, size.by_type(4, 5)) {
+        let (mut quarters, mut fraction) = (size.constant(0.0), Pair::exact(size.constant(0.0)));
+        for chunk in chunks_from(group, groups, 5) {
             scaled = scaled * 2f64.powi(-CHUNK_BITS);
             let product = Pair::product(scaled, chunk);
             for term in [product.high, product.low] {
@@ -62,9 +83,9 @@ impl<'a> Reduced<'a> {
                 fraction = Pair::ordered_sum(sum.high - sum.high.round(), sum.low);
             }
         }
-        let rest = fraction * Pair::constant(wide, &HALF_PI);
-        let rest = Pair::ordered_sum(rest.high, rest.low).map(|part| part.convert(size.ty()));
-        Self { quarters: Whole::nearest(quarters.convert(size.ty()), 1.0).bits, rest, precise }
+        let rest = fraction * Pair::constant(size, &HALF_PI);
+        let rest = Pair::ordered_sum(rest.high, rest.low);
+        Self { quarters: Whole::nearest(quarters, 1.0).bits, rest, precise }
     }
 
     /// The sine and cosine of the rest.
@@ -124,8 +145,8 @@ fn with_reduced<'a>(
 ) -> Value<'a> {
     let size = x.abs();
     let huge = size.gt(2f64.powi(x.by_type(17, 30)));
-    function(Reduced::moderate(size, precise))
-        .unless_rarely(huge, function(Reduced::huge(size, precise)))
+    let reduce = if x.is_single() { Reduced::huge_single } else { Reduced::huge_double };
+    function(Reduced::moderate(size, precise)).unless_rarely(huge, function(reduce(size, precise)))
 }
 
 pub(crate) fn sin(x: Value, options: Options) -> Value {
