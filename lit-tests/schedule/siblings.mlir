@@ -1,11 +1,12 @@
 // RUN: runnel-opt %s --stablehlo-to-ein --ein-simplify --ein-to-plan=memory-limit=1MiB \
 // RUN:   | FileCheck %s --implicit-check-not=plan.kernel --implicit-check-not=x5000xf32
 
-// One kernel gives both results, from one sine for each pair.
+// One kernel gives both results, from one sine for each pair. The maximum takes the blocks that
+// the sum needs, so that they share a loop.
 // CHECK: plan.kernel({{.*}} gives (r: f32, r1: f32)
 // CHECK: let [[WAVE:t[0-9]+]] = sin(
-// CHECK-DAG: sum({{.*}})([[WAVE]])
-// CHECK-DAG: maximum({{.*}})([[WAVE]])
+// CHECK-DAG: sum([[BLOCK:k[0-9]* in [^)]*]])([[WAVE]])
+// CHECK-DAG: maximum([[BLOCK]])([[WAVE]])
 func.func @main(%x: tensor<3000xf32>, %y: tensor<5000xf32>) -> (tensor<3000xf32>, tensor<3000xf32>) {
   %rows = stablehlo.broadcast_in_dim %x, dims = [0] : (tensor<3000xf32>) -> tensor<3000x5000xf32>
   %columns = stablehlo.broadcast_in_dim %y, dims = [1] : (tensor<5000xf32>) -> tensor<3000x5000xf32>

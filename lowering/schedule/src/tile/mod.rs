@@ -1,6 +1,7 @@
 //! Shapes each kernel for a vector unit: which index goes on the lanes, how many points share a
 //! pass through the code, which operands are repacked, and in what order long sums are taken.
 
+mod blocks;
 mod choice;
 mod grid;
 mod pack;
@@ -93,7 +94,8 @@ impl Tiler<'_> {
             statement
                 .map_formula(|formula| reduction::spread(formula, choice.width, choice.vectors));
         }
-        statement.map_formula(reduction::sum_in_blocks);
+        let keeps_order = statement.is_recomputed;
+        statement.map_formula(|formula| blocks::sum_in_blocks(formula, keeps_order));
         for pack in packed.copies {
             let home = pack.inputs.iter().map(|id| self.home(*id, depth)).max();
             self.statement(pack, home.unwrap_or(0), false);

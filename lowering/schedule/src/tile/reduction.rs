@@ -1,81 +1,19 @@
-//! The order in which a long reduction takes its terms.
+//! Spreads the terms of a long reduction over the lanes of vectors.
 
 use runnel_ein::{Expr, Formula, Graph, Node, Reducer, Reduction, Var};
 use runnel_tensor::{BinaryOp, Comparison, ElementType};
 
 use crate::cost::SHORT_REDUCTION;
 
-/// The terms of one block. A sum of up to twice as many is left whole. The roundings of equal terms
-/// do not cancel, so the error grows in proportion. A product gets longer blocks for its speed.
-fn longest_run(reduction: &Reduction, ty: ElementType) -> usize {
-    match (ty, reduction.reducer) {
-        (ElementType::F64, _) => 4096,
-        (_, Reducer::Dot) => 512,
-        _ => 32,
-    }
-}
-
-/// Rewrites each reduction for which `rule` gives new parts.
-fn rewrite(
-    formula: &Formula,
-    rule: impl Fn(&mut Graph, &Reduction) -> Option<Vec<Node>>,
-) -> Formula {
-    formula.rewrite(|graph: &mut Graph, _, expr| {
-        if let Expr::Part(whole, part) = expr
-            && let Some(reduction) = graph.as_reduction(whole).cloned()
-            && let Some(parts) = rule(graph, &reduction)
-        {
-            return parts[part];
-        }
-        graph.build(expr)
-    })
-}
-
 /// A variable that neither `reduction` nor what it is made of uses.
-fn new_var(graph: &Graph, reduction: &Reduction, extent: usize) -> Var {
+pub fn new_var(graph: &Graph, reduction: &Reduction, extent: usize) -> Var {
     let nodes = reduction.inputs.iter().chain(reduction.window.iter().flatten());
     let used = nodes.flat_map(|&node| graph.free_vars(node)).chain(&reduction.vars);
     Var::reduced_avoiding(extent, &used.copied().collect::<Vec<_>>())
 }
 
-/// Takes each long sum of floats as a sum of short ones, since one running total loses digits.
-pub fn sum_in_blocks(formula: &Formula) -> Formula {
-    rewrite(formula, |graph, sum| {
-        let ty = graph.ty(sum.inputs[0]);
-        let is_long = sum.terms() > 2 * longest_run(sum, ty);
-        (sum.reducer.join() == Some(BinaryOp::Add) && ty.is_float() && is_long)
-            .then(|| vec![in_blocks(graph, sum.clone())])
-    })
-}
-
-fn in_blocks(graph: &mut Graph, sum: Reduction) -> Node {
-    let run = longest_run(&sum, graph.ty(sum.inputs[0]));
-    if sum.terms() <= 2 * run {
-        return graph.reduce(sum)[0];
-    }
-    let (first, rest) = (sum.vars[0], &sum.vars[1..]);
-    if !rest.is_empty() && sum.terms() / first.extent > SHORT_REDUCTION {
-        let inner = in_blocks(graph, Reduction::new(sum.reducer, rest, &sum.inputs));
-        let outer = Reduction::new(Reducer::Combine(BinaryOp::Add), &[first], &[inner]);
-        return in_blocks(graph, Reduction { window: sum.window, ..outer });
-    }
-    let size = (run / (sum.terms() / first.extent)) as i64;
-    let block = new_var(graph, &sum, first.extent.div_ceil(size as usize));
-    let number = graph.var(block);
-    let (mut start, mut end) =
-        (graph.affine([(number, size)], 0), graph.affine([(number, size)], size));
-    let mut blocks = None;
-    if let Some([first, last]) = sum.window {
-        (start, end) = (graph.max(start, first), graph.min(end, last));
-        blocks = Some(covering(graph, [first, last], size));
-    }
-    let inner = graph.reduce(Reduction { window: Some([start, end]), ..sum })[0];
-    let outer = Reduction::new(Reducer::Combine(BinaryOp::Add), &[block], &[inner]);
-    in_blocks(graph, Reduction { window: blocks, ..outer })
-}
-
 /// The blocks of `size` that meet a window.
-fn covering(graph: &mut Graph, [start, end]: [Node; 2], size: i64) -> [Node; 2] {
+pub fn covering(graph: &mut Graph, [start, end]: [Node; 2], size: i64) -> [Node; 2] {
     let rounded_up = graph.offset(end, size - 1);
     [graph.floor_div(start, size), graph.floor_div(rounded_up, size)]
 }
@@ -88,12 +26,18 @@ pub fn can_spread(reduction: &Reduction) -> bool {
 
 /// Spreads the last variable of each long reduction over `vectors` vectors of `width` lanes.
 pub fn spread(formula: &Formula, width: usize, vectors: usize) -> Formula {
-    rewrite(formula, |graph, reduction| {
-        let spread = Spread { reduction, lane: Var::lane(width) };
-        (reduction.terms() > SHORT_REDUCTION).then(|| match reduction.reducer.join() {
-            Some(join) => vec![spread.total(graph, join, vectors)],
-            None => spread.extreme(graph, vectors),
-        })
+    formula.rewrite(|graph: &mut Graph, _, expr| {
+        if let Expr::Part(whole, part) = expr
+            && let Some(reduction) = graph.as_reduction(whole).cloned()
+            && reduction.terms() > SHORT_REDUCTION
+        {
+            let spread = Spread { reduction: &reduction, lane: Var::lane(width) };
+            return match reduction.reducer.join() {
+                Some(join) => spread.total(graph, join, vectors),
+                None => spread.extreme(graph, vectors)[part],
+            };
+        }
+        graph.build(expr)
     })
 }
 
