@@ -4,7 +4,7 @@
 
 use runnel_tensor::{BinaryOp, ElementType, UnaryOp};
 
-use crate::{Expr, Formula, Graph, Node, Reducer, Var};
+use crate::{Expr, Formula, Graph, Node, Reducer, Reduction, Var};
 
 /// How many points of a register tile take turns at the steps of their formula. Fewer would wait
 /// for each step, and more would run out of registers.
@@ -46,6 +46,20 @@ impl Graph {
         points(self.free_vars(node))
     }
 
+    /// The share of a reduction's terms that its window holds, if it has a fixed width, or else 1.
+    pub fn window_share(&self, reduction: &Reduction) -> f64 {
+        let Some([start, end]) = reduction.window.map(|it| it.map(|end| self.as_affine(end)))
+        else {
+            return 1.0;
+        };
+        let width = end.offset.saturating_sub(start.offset).max(1) as f64;
+        if start.terms == end.terms {
+            (width / reduction.vars[0].extent as f64).min(1.0)
+        } else {
+            1.0
+        }
+    }
+
     /// The operations that one value of a node takes, given its operands. For a reduction that is
     /// the combining of all its terms.
     pub fn cost(&self, node: Node) -> f64 {
@@ -79,7 +93,7 @@ impl Graph {
                         Reducer::Combine(_) | Reducer::Dot | Reducer::Fold => 1.0,
                         Reducer::ArgMin | Reducer::ArgMax | Reducer::TopK(_) => 4.0,
                     };
-                    step * reduction.terms() as f64
+                    step * reduction.terms() as f64 * self.window_share(reduction)
                 }
                 _ => 1.0,
             }

@@ -4,7 +4,7 @@
 //! and with it every bit of a result, depends only on the vector unit.
 
 use runnel_ein::{Expr, Formula, Graph, Node, Reduction, Source, Var, VarClass, Work, points};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::program::{Block, Kind, Statement, Values};
 
@@ -82,7 +82,7 @@ fn nested_operations(formula: &Formula) -> f64 {
     }
     let mut pending: Vec<_> =
         formula.roots().into_iter().map(|root| (root, formula.vars())).collect();
-    let mut places = FxHashSet::default();
+    let (mut places, mut shares) = (FxHashSet::default(), FxHashMap::default());
     let mut total = 0.0;
     while let Some((node, mut loops)) = pending.pop() {
         loops.truncate(
@@ -92,8 +92,10 @@ fn nested_operations(formula: &Formula) -> f64 {
             return f64::INFINITY;
         }
         if places.insert((node, loops.clone())) {
-            total += points(&loops) * graph.cost(node);
+            let share: f64 = loops.iter().filter_map(|var| shares.get(var)).product();
+            total += share * points(&loops) * graph.cost(node);
             if let Expr::Reduce(reduction) = &graph[node] {
+                shares.insert(reduction.vars[0], graph.window_share(reduction));
                 loops.extend(&reduction.vars);
             }
             pending

@@ -106,8 +106,17 @@ impl Loop {
     }
 }
 
+/// The second may use the first's totals after its loop, as a weighted mean does, but not in it.
 fn independent(first: &Statement, second: &Statement, values: &Values) -> Option<Statement> {
-    if second.inputs.iter().any(|id| first.outputs.contains(id)) {
+    let formula = second.formula()?;
+    let in_loops = formula.graph().reachable(long_reductions(formula).map(|it| it.0));
+    let waits = |&node: &Node| match formula.graph()[node] {
+        Expr::Load(Load { source: Source::Operand(operand), .. }) => {
+            first.outputs.contains(&second.inputs[operand])
+        }
+        _ => false,
+    };
+    if in_loops.iter().any(waits) {
         return None;
     }
     let (builder, writes) = merge(first, second)?;

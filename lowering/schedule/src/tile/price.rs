@@ -96,8 +96,9 @@ impl Model<'_> {
                     let is_spread = choice.lanes == Lanes::Reductions
                         && reduction.vars.iter().any(|it| self.spread.contains(it));
                     let sums = copies(node) * if is_spread { choice.vectors as f64 } else { 1.0 };
-                    let step = graph.cost(node) / width / reduction.terms().max(1) as f64;
-                    let iterations = passes(&[&in_loop, &reduction.vars[..]].concat());
+                    let share = graph.window_share(reduction);
+                    let step = graph.cost(node) / width / share / reduction.terms().max(1) as f64;
+                    let iterations = share * passes(&[&in_loop, &reduction.vars[..]].concat());
                     inside.arithmetic += 0.5 * iterations * sums * step;
                     outside.arithmetic +=
                         if is_spread { times * (choice.vectors as f64 + 8.0) } else { 0.0 };
@@ -187,6 +188,8 @@ impl Model<'_> {
             }
             Some(stride) if stride <= choice.width as u64 => 1.0 + (stride as f64).log2(),
             Some(_) if is_transposed => 1.0 + width.log2(),
+            // Each lane of a gather in a loop is a stream of its own.
+            _ if choice.vectors > 2 && !reduced_vars(&self.graph, load).is_empty() => 3.0 * width,
             _ => 2.5 * width,
         }
     }

@@ -152,6 +152,25 @@ fn log_sum_exp_of_sorted_scores() {
     assert_reduces("log-sum-exp of sorted scores", inputs, log_sum_exp);
 }
 
+/// A score of minus infinity has no weight, and a line of them gives NaN.
+#[test]
+fn a_mean_with_softmax_weights() {
+    let [mut x, mut y] = points();
+    let infinity = Scalar::from_f64(ElementType::F32, f64::INFINITY);
+    x.set(100, infinity);
+    [0, 1, COLUMNS - 1].into_iter().for_each(|column| y.set(column, infinity));
+    let case = Case::new("weighted mean", &[x, y, samples(&[COLUMNS], 3)], |b, x| {
+        let distances = distances(b, x[0], x[1])?;
+        let roots = b.apply(StableHlo::Sqrt, &[distances])?;
+        let scores = with_number(b, Multiply, roots, -60.0)?;
+        let [exponentials, _] = shifted_exponentials(b, scores, &[1])?;
+        let total = reduce(b, Add, exponentials, &[1])?;
+        let weighted = b.dot(exponentials, x[2])?;
+        Ok(vec![b.apply(StableHlo::Divide, &[weighted, total])?])
+    });
+    case.assert_streams_under(LIMIT);
+}
+
 /// The last element that is not zero: associative, but not commutative.
 #[test]
 fn a_region_of_the_users_own() {
