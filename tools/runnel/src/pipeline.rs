@@ -189,5 +189,5 @@ pub(crate) fn machine_code(
     _: &Options,
     _: Option<&mut Dump>,
 ) -> Result<Program> {
-    Err(Error::Options("this build has no cpu back end".into()))
+    Err(Error::Options("this build has no cpu back end; use `--backend interpreter`".into()))
 }
