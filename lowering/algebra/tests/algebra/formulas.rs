@@ -131,24 +131,25 @@ fn a_squared_residual_is_only_expanded_in_fast_mode() {
     assert_eq!(complexity(squared_residual, FloatMode::Fast), 1.0);
 }
 
-#[test]
-fn distances_keep_their_accuracy_far_from_the_origin() {
+fn centred_distances() -> (Function, Module, Module) {
     let mut function = Function::new(F32);
     let results = distances_times_vector(&mut function, 50);
     let written = function.finish(&results);
     let (chosen, report) = optimized(&written, &Options::default());
     assert!(report.rewrites[0].rules.iter().any(|rule| rule == "centre_and_expand"));
+    (function, written, chosen)
+}
+
+#[test]
+fn distances_keep_their_accuracy_far_from_the_origin() {
+    let (function, written, chosen) = centred_distances();
     let inputs = function.inputs(|random| 1e4 + random.random_range(-1.0..1.0));
     assert!(error(&run(&chosen, &inputs, false), &run(&written, &inputs, true)) < 1e-5);
 }
 
 #[test]
 fn distances_keep_their_accuracy_beside_points_of_no_weight() {
-    let mut function = Function::new(F32);
-    let results = distances_times_vector(&mut function, 50);
-    let written = function.finish(&results);
-    let (chosen, report) = optimized(&written, &Options::default());
-    assert!(report.rewrites[0].rules.iter().any(|rule| rule == "centre_and_expand"));
+    let (function, written, chosen) = centred_distances();
     for padding in [25, 50] {
         let mut inputs = function.inputs(|random| 1e4 + random.random_range(-1.0..1.0));
         for (input, count) in [(1, 3 * padding), (2, padding)] {
