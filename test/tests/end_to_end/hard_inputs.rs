@@ -18,34 +18,44 @@ fn run(text: &str, inputs: &[Tensor]) -> [Vec<Tensor>; 3] {
     })
 }
 
+fn assert_top_k_is_exact(element: ElementType, [rows, length]: [usize; 2], k: usize) {
+    // The least and greatest of each order, which for floats are zeros and NaNs, and two more.
+    let sign = 1u128 << (element.bits() - 1);
+    let patterns = [2 * sign - 1, sign, 0, sign - 1, sign / 2, sign + sign / 2];
+    let ty = TensorType::new(element, [rows, length]);
+    let input = Tensor::from_fn(ty.clone(), |position| {
+        // Most rows have so few others that their commonest value must be among the results.
+        let (mixed, rarity) = (position.wrapping_mul(0x9E37_79B9) >> 9, length / 4 + 1);
+        let at = if mixed % rarity == 0 { mixed / rarity } else { position / length };
+        Scalar::from_bits(element, patterns[at % patterns.len()])
+    });
+    let [values, positions] = [element, ElementType::I32].map(|it| TensorType::new(it, [rows, k]));
+    let text = format!(
+        "func.func @main(%x: {ty}) -> ({values}, {positions}) {{
+          %values, %positions = chlo.top_k(%x, k = {k}) : {ty} -> ({values}, {positions})
+          return %values, %positions : {values}, {positions}
+        }}"
+    );
+    let [expected, compiled @ ..] = run(&text, &[input]);
+    for (found, expected) in compiled.iter().flat_map(|found| found.iter().zip(&expected)) {
+        assert_eq!(found.bytes(), expected.bytes(), "{ty}");
+    }
+}
+
 #[test]
 fn top_k_keeps_the_first_of_equal_values_in_every_type() {
     use ElementType::*;
     for (element, rows) in
         [(F32, 300), (F32, 1), (F64, 70), (F16, 70), (F8E5M2, 9), (I64, 70), (I4, 9), (U8, 70)]
     {
-        // The least and greatest of each order, which for floats are zeros and NaNs, and two more.
-        let sign = 1u128 << (element.bits() - 1);
-        let patterns = [2 * sign - 1, sign, 0, sign - 1, sign / 2, sign + sign / 2];
-        let ty = TensorType::new(element, [rows, 90]);
-        let input = Tensor::from_fn(ty.clone(), |position| {
-            // Most rows have so few others that their commonest value must be among the results.
-            let common = position / 90 % patterns.len();
-            let mixed = position.wrapping_mul(0x9E37_79B9) >> 9;
-            let at = if mixed % 23 == 0 { mixed / 23 % patterns.len() } else { common };
-            Scalar::from_bits(element, patterns[at])
-        });
-        let [values, positions] = [element, I32].map(|it| TensorType::new(it, [rows, 7]));
-        let text = format!(
-            "func.func @main(%x: {ty}) -> ({values}, {positions}) {{
-              %values, %positions = chlo.top_k(%x, k = 7) : {ty} -> ({values}, {positions})
-              return %values, %positions : {values}, {positions}
-            }}"
-        );
-        let [expected, compiled @ ..] = run(&text, &[input]);
-        for (found, expected) in compiled.iter().flat_map(|found| found.iter().zip(&expected)) {
-            assert_eq!(found.bytes(), expected.bytes(), "{ty}");
-        }
+        assert_top_k_is_exact(element, [rows, 90], 7);
+    }
+}
+
+#[test]
+fn top_k_of_rows_as_long_as_a_vector() {
+    for (element, length) in [(ElementType::I4, 8), (ElementType::F32, 16), (ElementType::F64, 4)] {
+        assert_top_k_is_exact(element, [2000, length], 1);
     }
 }
 

@@ -94,6 +94,8 @@ impl Reduction {
     /// Whether `var` is one of this reduction's variables, or stands for its state.
     pub fn binds(&self, var: Var) -> bool {
         match var.class {
+            // Only a fold has one. That of the lanes would be taken for that of a loop as long.
+            VarClass::State if self.reducer != Reducer::Fold => false,
             VarClass::State => self.vars.first().is_some_and(|first| first.state() == var),
             _ => self.vars.contains(&var),
         }
