@@ -59,7 +59,7 @@ fn top_k_of_rows_as_long_as_a_vector() {
     }
 }
 
-/// One running total of 500 such terms is off by four times as much as is allowed here.
+/// One running total of 500 such terms is off by seven times what is allowed here.
 #[test]
 fn a_sum_of_equal_terms_keeps_its_digits() {
     for (terms, columns) in [(182, 64), (500, 64), (1206, 3), (70_000, 8)] {
